@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "tokendraw/log.h"
+#include "tokendraw/memory.h"
+#include "tokendraw/outputs.h"
+#include "tokendraw/request.h"
+#include "tokendraw/tensor_map.h"
+
+namespace tokendraw {
+
+/// A request's place in a decoder. `index` is what goes into `StepInputs::slots`.
+struct Slot {
+  int32_t index;
+  bool operator==(const Slot&) const = default;
+};
+
+/// The entry of `StepInputs::slots` for a padding row.
+inline constexpr int32_t kPaddingRow = -1;
+
+struct DecoderConfig {
+  Device device = Device::kCpu;
+  int32_t vocab_size = 0;
+  int32_t max_slots = 64;
+  /// Prompt and output together.
+  int32_t max_length = 4096;
+
+  // Capacities per request.
+  int32_t max_top_logprobs = 20;
+  int32_t max_end_ids = 64;
+  /// The tokens of all bad words together, and likewise of all stop words.
+  int32_t max_word_tokens = 1024;
+  int32_t max_biases = 1024;
+
+  /// Added to every row: empty, or one value per token.
+  std::vector<float> bias = {};
+
+  /// For the decoder's state, in the back end's place. Null picks the built-in one.
+  Allocator* allocator = nullptr;
+  /// For requests on their way to the GPU, in pinned memory. Null picks the built-in one.
+  Allocator* host_allocator = nullptr;
+  /// Orders the allocation and release of the state. It must outlive the decoder.
+  Stream stream = nullptr;
+  /// CPU threads across rows. 0 leaves the number to OpenMP.
+  int32_t threads = 0;
+  LogSink log_sink = {};
+};
+
+/// All in memory that the back end can reach.
+struct StepInputs {
+  /// [rows, pitch >= vocab_size]; fp32, fp16 or bf16.
+  Tensor logits = {};
+  /// int32 [rows]: each row's slot, in any order, or `kPaddingRow`.
+  Tensor slots = {};
+  /// Optional int32 [masks, >= ceil(vocab_size / 32)]: bit t % 32 of word t / 32 allows token t.
+  Tensor mask = {};
+  /// Optional int32 [rows]: each row's mask, or -1 for none. Without it, row i has mask i.
+  Tensor mask_rows = {};
+};
+
+/// A request's progress.
+struct SlotState {
+  std::vector<int32_t> tokens;  ///< The output so far, the ending token included.
+  Status status;
+  int32_t stop_word;  ///< Which stop word ended it, or -1.
+  double cum_logprob;
+};
+
+/// Decodes many requests step by step. One thread uses it at a time. On CUDA, calls enqueue their
+/// work on the stream given and do not wait, except `state` and `tokens`; the caller orders calls
+/// made on different streams.
+class DynamicDecodeLayer {
+ public:
+  /// A decoder driven through slots.
+  explicit DynamicDecodeLayer(const DecoderConfig& config);
+  /// A decoder driven through `setup` and `forward`. The allocator's place picks the back end.
+  DynamicDecodeLayer(int32_t vocab_size, int32_t vocab_size_padded, int32_t end_id, Stream stream,
+                     Allocator& allocator, LogSink log_sink = {});
+  DynamicDecodeLayer(DynamicDecodeLayer&&) noexcept;
+  DynamicDecodeLayer& operator=(DynamicDecodeLayer&&) noexcept;
+  ~DynamicDecodeLayer();
+
+  /// Puts a request into the lowest free slot.
+  Slot add(const Request& request, Stream stream = nullptr);
+  void release(Slot slot, Stream stream = nullptr);
+  /// Copies a request, as it stands, into a new slot with another seed (by default a fresh one).
+  Slot fork(Slot slot, std::optional<uint64_t> seed = {}, Stream stream = nullptr);
+  /// Takes back the last `count` tokens of the output; a request that had ended goes on.
+  void rollBack(Slot slot, int32_t count, Stream stream = nullptr);
+  /// Commits tokens as if they had been drawn, up to the one that ends the request.
+  void append(Slot slot, std::span<const int32_t> tokens, Stream stream = nullptr);
+
+  /// Draws and commits one token per row. It is one kernel, allocates nothing and never waits, so
+  /// a captured step serves any mix of requests.
+  void step(const StepInputs& inputs, const Outputs& outputs, Stream stream = nullptr);
+
+  SlotState state(Slot slot, Stream stream = nullptr) const;
+  std::vector<int32_t> tokens(Slot slot, Stream stream = nullptr) const;
+  uint64_t seed(Slot slot) const;
+  int32_t freeSlots() const;
+
+  /// Starts a batch. docs/fastertransformer.md lists the keys of both calls.
+  void setup(int32_t batch_size, int32_t beam_width, const TensorMap* args);
+  void forward(TensorMap* outputs, const TensorMap* inputs);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace tokendraw

@@ -1,0 +1,24 @@
+add_library(tokendraw
+  utils/logger.cpp
+  utils/memory.cpp
+  utils/tensor.cpp
+  utils/tensor_map.cpp)
+add_library(tokendraw::tokendraw ALIAS tokendraw)
+
+if(TOKENDRAW_CUDA)
+  target_sources(tokendraw PRIVATE utils/gpu.cu)
+  target_link_libraries(tokendraw PRIVATE CUDA::cudart_static)
+else()
+  target_sources(tokendraw PRIVATE utils/gpu_absent.cpp)
+endif()
+
+tokendraw_target_defaults(tokendraw)
+target_compile_features(tokendraw INTERFACE cxx_std_20)
+target_include_directories(tokendraw
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tokendraw PRIVATE spdlog::spdlog hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)
+# Tokens must not depend on the compiler's choices: it may fuse and reorder nothing.
+target_compile_options(tokendraw PRIVATE
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math;-ffp-contract=off;-fno-math-errno;-fno-trapping-math>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--ftz=false;--prec-div=true>")
