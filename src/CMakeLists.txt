@@ -1,4 +1,22 @@
 add_library(tokendraw
+  kernels/draw/cpu/loops.cpp
+  kernels/draw/cpu/row.cpp
+  layers/arguments.cpp
+  layers/ban_layer.cpp
+  layers/batch_decoder.cpp
+  layers/dynamic_decode_layer.cpp
+  layers/forward_args.cpp
+  layers/layer.cpp
+  layers/logprobs_layer.cpp
+  layers/output_buffers.cpp
+  layers/penalty_layer.cpp
+  layers/sample.cpp
+  layers/slot_decoder.cpp
+  layers/staging.cpp
+  layers/stop_criteria_layer.cpp
+  layers/temperature_layer.cpp
+  layers/top_k_layer.cpp
+  layers/top_p_layer.cpp
   utils/logger.cpp
   utils/memory.cpp
   utils/tensor.cpp
@@ -6,7 +24,12 @@ add_library(tokendraw
 add_library(tokendraw::tokendraw ALIAS tokendraw)
 
 if(TOKENDRAW_CUDA)
-  target_sources(tokendraw PRIVATE utils/gpu.cu)
+  target_sources(tokendraw PRIVATE
+    kernels/batch/batch_job.cu
+    kernels/draw/cuda/launch.cu
+    kernels/sample/sample_job.cu
+    kernels/slots/slots.cu
+    utils/gpu.cu)
   target_link_libraries(tokendraw PRIVATE CUDA::cudart_static)
 else()
   target_sources(tokendraw PRIVATE utils/gpu_absent.cpp)

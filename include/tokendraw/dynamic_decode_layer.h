@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "tokendraw/log.h"
@@ -71,19 +72,27 @@ struct SlotState {
   double cum_logprob;
 };
 
-/// Decodes many requests step by step. One thread uses it at a time. On CUDA, calls enqueue their
-/// work on the stream given and do not wait, except `state` and `tokens`; the caller orders calls
-/// made on different streams.
-class DynamicDecodeLayer {
+/// Which filters a layer composes. It refuses a request that asks for another.
+struct Filters {
+  bool top_k;
+  bool top_p;  ///< With min-p.
+
+  constexpr Filters operator|(Filters other) const {
+    return {top_k || other.top_k, top_p || other.top_p};
+  }
+};
+
+class BatchDecoder;
+class SlotDecoder;
+
+/// Decodes many requests step by step; build one of the layers named below. One thread uses it at a
+/// time. On CUDA, calls enqueue their work on the stream given and do not wait, except `state` and
+/// `tokens`; the caller orders calls made on different streams. Destruction waits for the device.
+class DecodeLayer {
  public:
-  /// A decoder driven through slots.
-  explicit DynamicDecodeLayer(const DecoderConfig& config);
-  /// A decoder driven through `setup` and `forward`. The allocator's place picks the back end.
-  DynamicDecodeLayer(int32_t vocab_size, int32_t vocab_size_padded, int32_t end_id, Stream stream,
-                     Allocator& allocator, LogSink log_sink = {});
-  DynamicDecodeLayer(DynamicDecodeLayer&&) noexcept;
-  DynamicDecodeLayer& operator=(DynamicDecodeLayer&&) noexcept;
-  ~DynamicDecodeLayer();
+  DecodeLayer(DecodeLayer&&) noexcept;
+  DecodeLayer& operator=(DecodeLayer&&) noexcept;
+  virtual ~DecodeLayer();
 
   /// Puts a request into the lowest free slot.
   Slot add(const Request& request, Stream stream = nullptr);
@@ -108,9 +117,37 @@ class DynamicDecodeLayer {
   void setup(int32_t batch_size, int32_t beam_width, const TensorMap* args);
   void forward(TensorMap* outputs, const TensorMap* inputs);
 
+ protected:
+  DecodeLayer(Filters filters, const DecoderConfig& config);
+  DecodeLayer(Filters filters, int32_t vocab_size, int32_t vocab_size_padded, int32_t end_id,
+              Stream stream, Allocator& allocator, LogSink log_sink);
+
  private:
-  struct Impl;
-  std::unique_ptr<Impl> impl_;
+  SlotDecoder& slots() const;
+  BatchDecoder& batch() const;
+
+  std::unique_ptr<SlotDecoder> slots_;
+  std::unique_ptr<BatchDecoder> batch_;
 };
+
+template <Filters kOwnFilters>
+class SamplingLayer final : public DecodeLayer {
+ public:
+  static constexpr Filters kFilters = kOwnFilters;
+
+  /// A layer driven through slots.
+  explicit SamplingLayer(const DecoderConfig& config) : DecodeLayer(kFilters, config) {}
+
+  /// A layer driven through `setup` and `forward`. The allocator's place picks the back end.
+  SamplingLayer(int32_t vocab_size, int32_t vocab_size_padded, int32_t end_id, Stream stream,
+                Allocator& allocator, LogSink log_sink = {})
+      : DecodeLayer(kFilters, vocab_size, vocab_size_padded, end_id, stream, allocator,
+                    std::move(log_sink)) {}
+};
+
+using TopKSamplingLayer = SamplingLayer<Filters{.top_k = true, .top_p = false}>;
+using TopPSamplingLayer = SamplingLayer<Filters{.top_k = false, .top_p = true}>;
+/// Both in one, for any mix of requests.
+using DynamicDecodeLayer = SamplingLayer<TopKSamplingLayer::kFilters | TopPSamplingLayer::kFilters>;
 
 }  // namespace tokendraw

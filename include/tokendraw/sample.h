@@ -9,7 +9,8 @@
 
 namespace tokendraw {
 
-/// One value for all rows, or a tensor of `T` with one value per row.
+/// One value for all rows, or a tensor with one per row in memory that the back end can reach:
+/// fp32 or fp64 for a float, and any 32- or 64-bit integer type for an integer.
 template <class T>
 struct PerRow {
   PerRow(T value) : all(value) {}
@@ -27,10 +28,11 @@ struct SampleParams {
   PerRow<int32_t> top_k = 0;
   PerRow<float> top_p = 1.0F;
   PerRow<float> min_p = 0.0F;
-  /// Needs `position`. Without a seed each row gets a fresh one, which graph capture refuses.
+  /// Needs `position`. Without a seed each row gets a fresh one; that is refused under graph
+  /// capture unless `temperature` is 0 for all rows.
   std::optional<PerRow<uint64_t>> seed = {};
   /// The length of the sequence so far, prompt included.
-  std::optional<PerRow<int32_t>> position = {};
+  std::optional<PerRow<int64_t>> position = {};
   /// CPU threads across rows. 0 leaves the number to OpenMP.
   int32_t threads = 0;
 };
@@ -41,7 +43,8 @@ void sample(const Tensor& logits, const SampleParams& params, const Outputs& out
             Stream stream = nullptr);
 
 /// Reports for the given `tokens` (int32, one per row) what `sample` would had it drawn them. A
-/// token outside the kept set has a sampled log-probability of -inf. `outputs.tokens` may be absent.
+/// token outside the kept set has a sampled log-probability of -inf. `outputs.tokens` may be
+/// absent.
 void score(const Tensor& logits, const Tensor& tokens, const SampleParams& params,
            const Outputs& outputs, Stream stream = nullptr);
 

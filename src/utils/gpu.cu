@@ -76,6 +76,10 @@ void fill(void* to, const void* value, size_t size, size_t count, Stream stream)
 
 void synchronize(Stream stream) { check(cudaStreamSynchronize(stream), "waiting for a stream"); }
 
+void drain() noexcept {
+  if (cudaDeviceSynchronize() != cudaSuccess) cudaGetLastError();
+}
+
 bool isCapturing(Stream stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   check(cudaStreamIsCapturing(stream, &status), "asking whether a stream is captured");

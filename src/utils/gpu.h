@@ -25,6 +25,8 @@ void copy(void* to, const void* from, size_t bytes, Stream stream);
 /// Repeats the `size` bytes at `value` on the host `count` times.
 void fill(void* to, const void* value, size_t size, size_t count, Stream stream);
 void synchronize(Stream stream);
+/// Waits for every stream.
+void drain() noexcept;
 bool isCapturing(Stream stream);
 
 /// Marks a point in a stream. Until it is recorded it counts as reached.

@@ -12,6 +12,7 @@ void release(Place, void*, Stream) noexcept {}
 void copy(void*, const void*, size_t, Stream) { refuseAbsent(); }
 void fill(void*, const void*, size_t, size_t, Stream) { refuseAbsent(); }
 void synchronize(Stream) { refuseAbsent(); }
+void drain() noexcept {}
 bool isCapturing(Stream) { refuseAbsent(); }
 Event::Event() { refuseAbsent(); }
 void Event::record(Stream) { refuseAbsent(); }

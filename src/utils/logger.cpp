@@ -15,7 +15,7 @@ constexpr int kFirstLevel = spdlog::level::debug;
 
 class HostSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
-  explicit HostSink(LogSink sink) : sink_(std::move(sink)) {}
+  explicit HostSink(LogSink host) : sink_(std::move(host)) {}
 
  private:
   void sink_it_(const spdlog::details::log_msg& message) override {

@@ -51,8 +51,8 @@ void* Allocator::allocate(size_t bytes, Stream stream, bool zeroed) {
   if (bytes == 0) return nullptr;
   void* block = allocate_(bytes, stream);
   if (block == nullptr) {
-    throw Error(ErrorCode::kOutOfMemory, std::string("out of ") + nameOf(place_) +
-                                             " memory for " + std::to_string(bytes) + " bytes");
+    throw Error(ErrorCode::kOutOfMemory, std::string("out of ") + nameOf(place_) + " memory for " +
+                                             std::to_string(bytes) + " bytes");
   }
   try {
     if (zeroed) {

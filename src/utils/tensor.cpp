@@ -82,7 +82,8 @@ std::string Tensor::toString() const {
 }
 
 void Tensor::requireType(DataType wanted) const {
-  if (data_ != nullptr && type_ != wanted) refuse("cannot read ", toString(), " as ", nameOf(wanted));
+  if (data_ != nullptr && type_ != wanted)
+    refuse("cannot read ", toString(), " as ", nameOf(wanted));
 }
 
 void Tensor::requireHost() const {

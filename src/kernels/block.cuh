@@ -1,0 +1,94 @@
+// What the threads of one block compute together.
+#pragma once
+
+#include "kernels/portable.h"
+
+namespace tokendraw::kernels::cuda {
+
+inline constexpr int kLanes = 32;
+inline constexpr int kThreads = 512;
+inline constexpr int kWarps = kThreads / kLanes;
+inline constexpr uint32_t kAllLanes = ~0U;
+
+TD_SHARED int threadIndex() { return static_cast<int>(threadIdx.x); }
+TD_SHARED int laneIndex() { return static_cast<int>(threadIdx.x % kLanes); }
+TD_SHARED int warpIndex() { return static_cast<int>(threadIdx.x / kLanes); }
+
+struct WarpMax {
+  TD_SHARED uint32_t operator()(uint32_t value) const {
+    return __reduce_max_sync(kAllLanes, value);
+  }
+  TD_SHARED uint64_t operator()(uint64_t value) const {
+    const auto own_high = static_cast<uint32_t>(value >> 32);
+    const uint32_t high = (*this)(own_high);
+    return uint64_t{high} << 32 | (*this)(own_high == high ? static_cast<uint32_t>(value) : 0U);
+  }
+};
+
+struct WarpSum {
+  TD_SHARED uint32_t operator()(uint32_t value) const {
+    return __reduce_add_sync(kAllLanes, value);
+  }
+  /// In three parts, none of whose sums overflows.
+  TD_SHARED uint64_t operator()(uint64_t value) const {
+    constexpr uint32_t kPart = (1U << 24) - 1;
+    const uint64_t low = (*this)(static_cast<uint32_t>(value) & kPart);
+    const uint64_t middle = (*this)(static_cast<uint32_t>(value >> 24) & kPart);
+    const uint64_t high = (*this)(static_cast<uint32_t>(value >> 48));
+    return low + (middle << 24) + (high << 48);
+  }
+};
+
+/// Gives lane w the `value` of warp w's last lane, and the lanes beyond the last warp 0.
+template <class T>
+TD_SHARED T acrossWarps(T value) {
+  __shared__ T by_warp[kWarps];
+  if (laneIndex() == kLanes - 1) by_warp[warpIndex()] = value;
+  __syncthreads();
+  value = laneIndex() < kWarps ? by_warp[laneIndex()] : 0;
+  __syncthreads();
+  return value;
+}
+
+template <class T>
+TD_SHARED T blockMax(T value) {
+  return WarpMax{}(acrossWarps(WarpMax{}(value)));
+}
+
+template <class T>
+TD_SHARED T blockSum(T value) {
+  return WarpSum{}(acrossWarps(WarpSum{}(value)));
+}
+
+template <class T>
+struct Prefix {
+  T before;  ///< The sum over lower threads.
+  T total;
+};
+
+template <class T>
+TD_SHARED Prefix<T> blockPrefix(T value) {
+  T through = value;
+#pragma unroll
+  for (int step = 1; step < kLanes; step *= 2) {
+    const T lower = __shfl_up_sync(kAllLanes, through, step);
+    if (laneIndex() >= step) through += lower;
+  }
+  const T warp_total = acrossWarps(through);
+  const T earlier_warps = WarpSum{}(laneIndex() < warpIndex() ? warp_total : 0);
+  return {earlier_warps + through - value, WarpSum{}(warp_total)};
+}
+
+/// The threads of a block, as the workers of shared code.
+struct BlockWorkers {
+  TD_SHARED static int32_t index() { return threadIndex(); }
+  static constexpr int32_t count() { return kThreads; }
+  TD_SHARED static void sync() { __syncthreads(); }
+  TD_SHARED static bool any(bool condition) { return __syncthreads_or(condition ? 1 : 0) != 0; }
+  TD_SHARED static int32_t least(int32_t value) {
+    constexpr auto kReverse = static_cast<uint32_t>(kLargestInt);
+    return static_cast<int32_t>(blockMax(static_cast<uint32_t>(value) ^ kReverse) ^ kReverse);
+  }
+};
+
+}  // namespace tokendraw::kernels::cuda

@@ -1,0 +1,141 @@
+// The race. Stored seeds depend on every exact result here; docs/semantics.md defines them.
+#pragma once
+
+#include "kernels/draw/logarithm.h"
+#include "kernels/draw/order.h"
+
+namespace tokendraw::kernels {
+
+struct PhiloxWords {
+  uint32_t words[4];
+};
+
+/// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
+TD_SHARED PhiloxWords philox(PhiloxWords counter, uint64_t key) {
+  auto key_low = static_cast<uint32_t>(key);
+  auto key_high = static_cast<uint32_t>(key >> 32);
+  for (int round = 0; round < 10; ++round) {
+    const uint64_t first = uint64_t{0xD2511F53} * counter.words[0];
+    const uint64_t second = uint64_t{0xCD9E8D57} * counter.words[2];
+    counter = {{static_cast<uint32_t>(second >> 32) ^ counter.words[1] ^ key_low,
+                static_cast<uint32_t>(second),
+                static_cast<uint32_t>(first >> 32) ^ counter.words[3] ^ key_high,
+                static_cast<uint32_t>(first)}};
+    key_low += 0x9E3779B9;
+    key_high += 0xBB67AE85;
+  }
+  return counter;
+}
+
+/// -ln(1 - u) for u = (bits + 1/2) * unit: finite and positive for all bits below 1 / unit.
+TD_SHARED double exponential(uint64_t bits, double unit) {
+  return -naturalLog(1 - (static_cast<double>(bits) + 0.5) * unit);
+}
+
+/// The same within a relative 1e-4, for u = (whole + fraction) / 2^32.
+TD_SHARED float roughExponential(uint32_t whole, float fraction) {
+  // 1 - u loses a small u's digits, and u loses those of a small 1 - u.
+  const bool small = whole < (1U << 26);
+  const float x =
+      (static_cast<float>(small ? whole : ~whole) + (small ? fraction : 1 - fraction)) * 0x1p-32F;
+  return small ? x * (1 + 0.5F * x) : static_cast<float>(-kLn2) * roughLog2(x);
+}
+
+/// A tile's earliest clock, for screening, with the token that has it in the lowest eight bits.
+struct RoughTileClock {
+  uint32_t bits;
+
+  TD_SHARED float earliest() const { return floatFromBits(bits); }
+  TD_SHARED bool belongsTo(int32_t token) const { return ((bits ^ token) % kTileSize) == 0; }
+
+  /// The clock of one of the tile's tokens, given that token's random word.
+  TD_SHARED float of(int32_t token, uint32_t word) const {
+    return earliest() + (belongsTo(token) ? 0 : roughExponential(word, 0.5F));
+  }
+};
+
+/// Every token's Exp(1) clock at one position of one request. One call gives a tile's earliest
+/// clock and its owner; each other token adds an Exp(1) of its own, as memorylessness allows.
+struct Clocks {
+  uint64_t seed = 0;
+  uint64_t position = 0;
+  /// Draws for different purposes at one position are independent. Sampling is 0.
+  uint32_t purpose = 0;
+
+  TD_SHARED PhiloxWords tileWords(int32_t tile) const { return words(tile, 0); }
+
+  /// One word each for the four tokens from `token / 4 * 4` on.
+  TD_SHARED PhiloxWords tokenWords(int32_t token) const { return words(token >> 2, 1); }
+
+  TD_SHARED uint32_t tokenWord(int32_t token) const {
+    const PhiloxWords four = tokenWords(token);
+    const bool odd = (token & 1) != 0;
+    const uint32_t low = odd ? four.words[1] : four.words[0];
+    const uint32_t high = odd ? four.words[3] : four.words[2];
+    return (token & 2) != 0 ? high : low;
+  }
+
+  TD_SHARED double exact(int32_t token) const {
+    const PhiloxWords tile = tileWords(token / kTileSize);
+    const uint64_t bits = uint64_t{tile.words[0]} << 20 | tile.words[1] >> 12;
+    const double earliest = exponential(bits, 0x1p-52) / kTileSize;
+    if ((tile.words[2] ^ token) % kTileSize == 0) return earliest;
+    return earliest + exponential(tokenWord(token), 0x1p-32);
+  }
+
+  TD_SHARED RoughTileClock roughTile(int32_t tile) const {
+    const PhiloxWords random = tileWords(tile);
+    const float fraction = (static_cast<float>(random.words[1] >> 12) + 0.5F) * 0x1p-20F;
+    const float earliest = roughExponential(random.words[0], fraction) * (1.0F / kTileSize);
+    return {bitsOf(earliest) / kTileSize * kTileSize + random.words[2] % kTileSize};
+  }
+
+  TD_SHARED float rough(int32_t token) const {
+    return roughTile(token / kTileSize).of(token, tokenWord(token));
+  }
+
+ private:
+  TD_SHARED PhiloxWords words(int32_t index, uint32_t level) const {
+    return philox({{static_cast<uint32_t>(index), 2 * purpose + level,
+                    static_cast<uint32_t>(position), static_cast<uint32_t>(position >> 32)}},
+                  seed);
+  }
+};
+
+/// The definition of the race: the larger z - T ln(clock) wins, then the smaller clock, then the
+/// lower id.
+TD_SHARED_RARE bool winsExactly(Rank a, Rank b, Clocks clocks, float temperature) {
+  const double clock_a = clocks.exact(tokenOf(a));
+  const double clock_b = clocks.exact(tokenOf(b));
+  const double score_a = valueOf(a) - temperature * naturalLog(clock_a);
+  const double score_b = valueOf(b) - temperature * naturalLog(clock_b);
+  if (score_a != score_b) return score_a > score_b;
+  if (clock_a != clock_b) return clock_a < clock_b;
+  return tokenOf(a) < tokenOf(b);
+}
+
+/// Rough scores further apart than this order as the exact ones do. Each errs by under 2e-4.
+inline constexpr float kScoreMargin = 0x1p-11F;
+
+/// The best token has weight 1 and a clock below 24, so the winner's rough score exceeds this.
+inline constexpr float kLeastWinningScore = -4.6F;
+
+TD_SHARED float roughScore(float log2_weight, float clock) {
+  return log2_weight - roughLog2(clock);
+}
+
+/// The best token that a worker has met so far.
+struct Contender {
+  Rank rank = 0;
+  float score = -kInfinity;
+
+  /// `other` must have a finite score.
+  TD_SHARED void meet(Contender other, const Clocks& clocks, float temperature) {
+    if (other.score < score - kScoreMargin) return;
+    if (other.score > score + kScoreMargin || winsExactly(other.rank, rank, clocks, temperature)) {
+      *this = other;
+    }
+  }
+};
+
+}  // namespace tokendraw::kernels

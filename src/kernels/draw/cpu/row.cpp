@@ -1,0 +1,255 @@
+#include "kernels/draw/cpu/row.h"
+
+#include <hwy/contrib/sort/vqsort.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/draw/cpu/draw.h"
+#include "kernels/draw/decide.h"
+
+namespace tokendraw::kernels::cpu {
+
+size_t Row::scratchBytes(int32_t vocab_size) {
+  constexpr size_t kPerTile =
+      kTileSize * sizeof(Rank) + 2 * sizeof(TileSummary) + sizeof(RoughTileClock) + sizeof(float);
+  return kPerTile * tileCount(vocab_size);
+}
+
+Row::Row(Floats logits, int32_t vocab_size, const RowPlan& plan, std::byte* scratch)
+    : loops_(loops()),
+      plan_(plan),
+      logits_(logits),
+      vocab_size_(vocab_size),
+      tiles_(tileCount(vocab_size)),
+      list_(reinterpret_cast<Rank*>(scratch)),
+      summaries_(reinterpret_cast<TileSummary*>(list_ + ptrdiff_t{tiles_} * kTileSize)),
+      clocks_(reinterpret_cast<RoughTileClock*>(summaries_ + ptrdiff_t{tiles_} * 2)),
+      bounds_(reinterpret_cast<float*>(clocks_ + tiles_)) {
+  int32_t tile = 0;
+  if (!plan.wants.raw() && !plan.needsMass() && !plan.edits.any()) {
+    tile = vocab_size / kTileSize;
+    loops_.maxima(logits, tile, summaries_);
+  }
+  for (; tile < tiles_; ++tile) summarise(tile);
+  if (plan.needsTileClocks()) loops_.tileClocks(plan.clocks, tiles_, clocks_);
+}
+
+void Row::summarise(int32_t tile) {
+  Tile values;
+  load(View::kRaw, tile, values);
+  TileSummary summary{loops_.maximum(values), 0};
+  const bool raw = plan_.wants.raw();
+  if (raw) {
+    summary.mass = loops_.tileMass(values, {summary.maximum, Scale::factorFor(1)});
+    summaries(View::kRaw)[tile] = summary;
+  }
+  // No mask may hide an invalid logit.
+  if (plan_.edits.any() && summary.maximum < kInfinity) {
+    edit(tile, values);
+    summary.maximum = loops_.maximum(values);
+  }
+  if (plan_.needsMass() && !(raw && plan_.rawEqualsProcessed())) {
+    const Scale scale{summary.maximum, Scale::factorFor(plan_.sampling.temperature)};
+    summary.mass = loops_.tileMass(values, scale);
+  }
+  if (plan_.needsUnmaskedCount()) unmasked_ += loops_.count(values, 0, kUnmasked);
+  summaries_[tile] = summary;
+}
+
+void Row::load(View view, int32_t tile, Tile& values) const {
+  loops_.load(logits_ + int64_t{tile} * kTileSize, tokensIn(tile), values);
+  if (view == View::kProcessed && plan_.edits.any()) edit(tile, values);
+}
+
+void Row::edit(int32_t tile, Tile& values) const {
+  const Edits& edits = plan_.edits;
+  const int32_t first = tile * kTileSize;
+  if (edits.shared_bias.data != nullptr) {
+    Tile amounts;
+    loops_.load(edits.shared_bias + first, tokensIn(tile), amounts);
+    loops_.add(amounts, values);
+  }
+  if (edits.marks.codes != nullptr) {
+    constexpr int32_t kWords = kTileSize / TokenMarks::kPerWord;
+    const uint32_t* words = edits.marks.codes + ptrdiff_t{tile} * kWords;
+    for (uint32_t marked = loops_.nonzeroWords(words); marked != 0; marked &= marked - 1) {
+      const int32_t word = std::countr_zero(marked);
+      for (uint32_t codes = words[word]; codes != 0;) {
+        const TokenMarks::Mark mark = TokenMarks::takeMark(codes);
+        const int32_t i = word * TokenMarks::kPerWord + mark.index;
+        values.at[i] = edits.marks.edit(values.at[i], first + i, mark.code, edits.penalties);
+      }
+    }
+  }
+  if (edits.mask != nullptr) {
+    loops_.mask(edits.mask + first / kMaskWordBits, maskWords(tokensIn(tile)), values);
+  }
+}
+
+template <class Visit>
+void Row::lookFrom(View view, Rank floor, Visit visit) const {
+  const Threshold threshold(floor);
+  const TileSummary* tiles = summaries(view);
+  Tile values;
+  for (int32_t tile = 0; tile < tiles_; ++tile) {
+    if (tiles[tile].maximum < valueOf(floor) || !threshold.reaches(tiles[tile].maximum, tile))
+      continue;
+    load(view, tile, values);
+    visit(values, tile * kTileSize);
+  }
+}
+
+Rank Row::peak(View view) const {
+  Rank highest = 0;
+  for (int32_t tile = 0; tile < tiles_; ++tile) {
+    highest = larger(highest, rankOf(summaries(view)[tile].maximum, tile * kTileSize));
+  }
+  return highest;
+}
+
+Rank Row::best(Rank peak) {
+  Tile values;
+  load(View::kProcessed, tokenOf(peak) / kTileSize, values);
+  loops_.collect(values, tokenOf(peak), floorAt(valueOf(peak)), list_);
+  return list_[0];
+}
+
+Mass Row::totalMass(View view, Scale scale) const {
+  return loops_.totalMass(summaries(view), tiles_, scale);
+}
+
+int32_t Row::countFrom(View view, Rank floor) const {
+  int32_t count = 0;
+  lookFrom(view, floor,
+           [&](const Tile& values, int32_t first) { count += loops_.count(values, first, floor); });
+  return count;
+}
+
+Tally Row::tally(Rank floor, Scale scale) const {
+  Tally tally{};
+  lookFrom(View::kProcessed, floor, [&](const Tile& values, int32_t first) {
+    tally.count += loops_.count(values, first, floor);
+    tally.mass += loops_.mass(values, first, floor, scale);
+  });
+  return tally;
+}
+
+Mass Row::estimateMass(Rank floor, Scale scale) const {
+  Mass mass = 0;
+  lookFrom(View::kProcessed, floor, [&](const Tile& values, int32_t first) {
+    mass += loops_.estimateMass(values, first, floor, scale);
+  });
+  return mass;
+}
+
+Rank Row::race(Rank floor, Scale scale) {
+  const Threshold threshold(floor);
+  int32_t heaviest = 0;
+  int32_t luckiest = 0;
+  for (int32_t tile = 0; tile < tiles_; ++tile) {
+    const float maximum = summaries_[tile].maximum;
+    bounds_[tile] = threshold.reaches(maximum, tile)
+                        ? roughScore(scale.log2Weight(maximum), clocks_[tile].earliest())
+                        : -kInfinity;
+    if (maximum > summaries_[heaviest].maximum) heaviest = tile;
+    if (bounds_[tile] > bounds_[luckiest]) luckiest = tile;
+  }
+
+  Contender best;
+  const auto needed = [&] { return larger(best.score, kLeastWinningScore) - 2 * kScoreMargin; };
+  const auto visit = [&](int32_t tile) {
+    if (bounds_[tile] < needed()) return;
+    bounds_[tile] = -kInfinity;
+    Tile values;
+    load(View::kProcessed, tile, values);
+    // No token does better than it would with the tile's earliest clock.
+    const float lead = roughScore(0, clocks_[tile].earliest());
+    const Rank hopeful = larger(floor, floorAt(scale.valueAt(needed() - lead)));
+    Rank* end = loops_.collect(values, tile * kTileSize, hopeful, list_);
+    if (end != list_) std::iter_swap(list_, std::max_element(list_, end));
+    for (const Rank rank : std::span(list_, end)) {
+      const float log2_weight = scale.log2Weight(valueOf(rank));
+      if (log2_weight + lead < needed()) continue;
+      const int32_t token = tokenOf(rank);
+      const float clock = clocks_[tile].of(token, plan_.clocks.tokenWord(token));
+      best.meet({rank, roughScore(log2_weight, clock)}, plan_.clocks, plan_.sampling.temperature);
+    }
+  };
+  // These two set a score that dismisses most tiles unseen.
+  visit(heaviest);
+  visit(luckiest);
+  for (int32_t tile = 0; tile < tiles_; ++tile) visit(tile);
+  return best.rank;
+}
+
+void Row::sortList(int32_t count) {
+  thread_local const hwy::Sorter sorter;
+  sorter(list_, count, hwy::SortDescending());
+}
+
+int32_t Row::listFrom(View view, Rank floor) {
+  Rank* end = list_;
+  lookFrom(view, floor, [&](const Tile& values, int32_t first) {
+    end = loops_.collect(values, first, floor, end);
+  });
+  const auto count = static_cast<int32_t>(end - list_);
+  sortList(count);
+  return count;
+}
+
+int32_t Row::list(View view, float /*top*/, int32_t count) {
+  // The best `count` tiles hold that many tokens.
+  Rank floor = kUnmasked;
+  if (count <= tiles_) {
+    for (int32_t tile = 0; tile < tiles_; ++tile) {
+      list_[tile] = rankOf(summaries(view)[tile].maximum, (tile + 1) * kTileSize - 1);
+    }
+    sortList(tiles_);
+    floor = larger(floor, list_[count - 1]);
+  }
+  return smaller(count, listFrom(view, floor));
+}
+
+Rank Row::cutByCount(float top, int32_t count) {
+  return list_[list(View::kProcessed, top, count) - 1];
+}
+
+Tally Row::listPrefix(int32_t count, Rank floor, Scale scale, Mass goal) const {
+  Tally kept{};
+  for (; kept.count < count && kept.mass < goal && list_[kept.count] >= floor; ++kept.count) {
+    kept.mass += scale.weight(valueOf(list_[kept.count]));
+  }
+  return kept;
+}
+
+Rank Row::cutByMass(Rank floor, Scale scale, Mass goal) {
+  return list_[listPrefix(listFrom(View::kProcessed, floor), floor, scale, goal).count - 1];
+}
+
+Tally Row::trimList(int32_t count, Rank floor, Scale scale, float top_p) const {
+  const Mass total = top_p < 1 ? listPrefix(count, kUnmasked, scale, ~Mass{0}).mass : 0;
+  return listPrefix(count, floor, scale, nucleusGoal(top_p, total));
+}
+
+Rank Row::raceList(int32_t count, Scale scale) const {
+  Contender best;
+  for (const Rank rank : std::span(list_, count)) {
+    const float score =
+        roughScore(scale.log2Weight(valueOf(rank)), plan_.clocks.rough(tokenOf(rank)));
+    best.meet({rank, score}, plan_.clocks, plan_.sampling.temperature);
+  }
+  return best.rank;
+}
+
+Draw drawRow(Floats logits, int32_t vocab_size, RowPlan& plan, std::byte* scratch) {
+  if (plan.status != Status::kRunning) return {plan.status};
+  if (plan.bans.any()) {
+    plan.bans.merge<OneWorker>(plan.edits.mask, vocab_size);
+    plan.edits.mask = plan.bans.merged_mask;
+  }
+  Row row(logits, vocab_size, plan, scratch);
+  return decide(row, plan);
+}
+
+}  // namespace tokendraw::kernels::cpu

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+
+#include "kernels/draw/cpu/loops.h"
+
+namespace tokendraw::kernels::cpu {
+
+/// One row on one thread: the streaming pass, and the loops that `decide` asks for.
+class Row {
+ public:
+  static size_t scratchBytes(int32_t vocab_size);
+
+  /// Reads the row. `scratch` is aligned for a `Rank`.
+  Row(Floats logits, int32_t vocab_size, const RowPlan& plan, std::byte* scratch);
+
+  int32_t vocabSize() const { return vocab_size_; }
+  float rawValue(int32_t token) const { return readLogit(logits_[token]); }
+  static int32_t writerIndex() { return 0; }
+  static int32_t writerCount() { return 1; }
+
+  Rank peak(View view) const;
+  Rank best(Rank peak);
+  Mass totalMass(View view, Scale scale) const;
+  int32_t unmaskedCount() const { return unmasked_; }
+
+  int32_t countFrom(View view, Rank floor) const;
+  Tally tally(Rank floor, Scale scale) const;
+  Mass estimateMass(Rank floor, Scale scale) const;
+  Rank race(Rank floor, Scale scale);
+
+  Rank cutByCount(float top, int32_t count);
+  Rank cutByMass(Rank floor, Scale scale, Mass goal);
+
+  int32_t list(View view, float top, int32_t count);
+  Rank listed(int32_t i) const { return list_[i]; }
+  Tally trimList(int32_t count, Rank floor, Scale scale, float top_p) const;
+  Rank raceList(int32_t count, Scale scale) const;
+
+ private:
+  TileSummary* summaries(View view) const { return summaries_ + (view == View::kRaw ? tiles_ : 0); }
+  int32_t tokensIn(int32_t tile) const {
+    return smaller(kTileSize, vocab_size_ - tile * kTileSize);
+  }
+
+  void summarise(int32_t tile);
+  void load(View view, int32_t tile, Tile& values) const;
+  void edit(int32_t tile, Tile& values) const;
+  template <class Visit>
+  void lookFrom(View view, Rank floor, Visit visit) const;
+  void sortList(int32_t count);
+  int32_t listFrom(View view, Rank floor);
+  Tally listPrefix(int32_t count, Rank floor, Scale scale, Mass goal) const;
+
+  const Loops& loops_;
+  const RowPlan& plan_;
+  Floats logits_;
+  int32_t vocab_size_;
+  int32_t tiles_;
+  int32_t unmasked_ = 0;
+  Rank* list_;
+  TileSummary* summaries_;
+  RoughTileClock* clocks_;
+  float* bounds_;
+};
+
+}  // namespace tokendraw::kernels::cpu

@@ -1,0 +1,144 @@
+// Biases and penalties, and the table that says which tokens they touch.
+#pragma once
+
+#include "kernels/draw/order.h"
+#include "kernels/edits/history.h"
+
+namespace tokendraw::kernels {
+
+struct Penalties {
+  float repetition = 1;
+  float presence = 0;
+  float frequency = 0;
+
+  constexpr bool any() const { return repetition != 1 || presence != 0 || frequency != 0; }
+
+  /// For a token of the prompt or the output; `count` is how often it was generated.
+  TD_SHARED float apply(float value, uint32_t count) const {
+    value = value > 0 ? value / repetition : value * repetition;
+    return count == 0 ? value : value - frequency * static_cast<float>(count) - presence;
+  }
+};
+
+/// Four bits a token: 0 for untouched, 1 + n for a token seen and generated n times, or `kLookUp`
+/// for the few with a bias or a larger count. So an edit needs no load that depends on another,
+/// and costs the same after any history.
+struct TokenMarks {
+  static constexpr int32_t kPerWord = 8;
+  static constexpr uint32_t kLookUp = 15;
+  static constexpr uint32_t kCountAtLookUp = kLookUp - 1;
+
+  struct Entry {
+    static constexpr uint32_t kFree = ~0U;
+    uint32_t token = kFree;
+    uint32_t sightings = 0;  ///< Twice the count, plus 1 if the prompt has the token.
+    float bias = 0;
+  };
+
+  uint32_t* codes = nullptr;  ///< Null if the request has no bias or penalty.
+  Entry* entries = nullptr;   ///< An open-addressed table.
+  uint32_t capacity = 0;
+
+  static constexpr int32_t codeWords(int32_t vocab_size) {
+    return tileCount(vocab_size) * (kTileSize / kPerWord);
+  }
+
+  /// At most half of the entries are ever used.
+  static constexpr uint32_t capacityFor(int32_t biases, int32_t max_length) {
+    return 2 * (biases + max_length / kCountAtLookUp) + 1;
+  }
+
+  struct Mark {
+    int32_t index;
+    uint32_t code;
+  };
+
+  /// Removes one mark from a word that has any.
+  TD_SHARED static Mark takeMark(uint32_t& word) {
+    const int32_t index = highestBit(word) / 4;
+    const uint32_t code = word >> 4 * index;
+    word ^= code << 4 * index;
+    return {index, code};
+  }
+
+  /// `code` must not be 0.
+  TD_SHARED float edit(float value, int32_t token, uint32_t code,
+                       const Penalties& penalties) const {
+    uint32_t count = code - 1;
+    if (code == kLookUp) {
+      uint32_t at = home(token);
+      while (entries[at].token != static_cast<uint32_t>(token)) at = next(at);
+      value += entries[at].bias;
+      if (entries[at].sightings == 0) return value;
+      count = entries[at].sightings / 2;
+    }
+    return penalties.apply(value, count);
+  }
+
+  /// Records one occurrence. Workers may call it at the same time.
+  TD_SHARED void note(int32_t token, bool generated) const {
+    uint32_t* word = codes + token / kPerWord;
+    for (uint32_t expected = 0;;) {
+      const uint32_t code = expected >> shiftOf(token) & kLookUp;
+      if (code == kLookUp) {
+        uint32_t* sightings = &claim(token).sightings;
+        return generated ? addTo(sightings, 2) : setBits(sightings, 1);
+      }
+      const uint32_t raised = larger(code, 1U) + (generated ? 1 : 0);
+      if (raised == code) return;
+      const uint32_t found =
+          compareAndSwap(word, expected, expected + ((raised - code) << shiftOf(token)));
+      if (found == expected) {
+        if (raised == kLookUp) addTo(&claim(token).sightings, 2 * kCountAtLookUp);
+        return;
+      }
+      expected = found;
+    }
+  }
+
+  /// Starts afresh from a history and biases for distinct tokens. Returns whether this worker met
+  /// an id outside the vocabulary, which it leaves out.
+  template <class Workers>
+  TD_SHARED bool rebuild(int32_t vocab_size, const History& history, Ids biased,
+                         const int32_t* bias_bits) const {
+    const int32_t worker = Workers::index();
+    for (int32_t i = worker; i < codeWords(vocab_size); i += Workers::count()) codes[i] = 0;
+    for (uint32_t i = worker; i < capacity; i += Workers::count()) entries[i] = {};
+    Workers::sync();
+    for (int32_t i = worker; i < biased.size; i += Workers::count()) {
+      const int32_t token = biased.data[i];
+      claim(token).bias = floatFromBits(bias_bits[i]);
+      setBits(codes + token / kPerWord, kLookUp << shiftOf(token));
+    }
+    Workers::sync();
+    bool stray = false;
+    for (int32_t i = worker; i < history.length; i += Workers::count()) {
+      const int32_t token = history[i];
+      if (inRange(token, vocab_size)) {
+        note(token, i >= history.prompt_length);
+      } else {
+        stray = true;
+      }
+    }
+    return stray;
+  }
+
+ private:
+  TD_SHARED static uint32_t shiftOf(int32_t token) { return token % kPerWord * 4; }
+
+  TD_SHARED uint32_t home(int32_t token) const {
+    const uint32_t hash = static_cast<uint32_t>(token) * 0x9E3779B1U;
+    return static_cast<uint32_t>(uint64_t{hash} * capacity >> 32);
+  }
+
+  TD_SHARED uint32_t next(uint32_t at) const { return at + 1 == capacity ? 0 : at + 1; }
+
+  TD_SHARED Entry& claim(int32_t token) const {
+    for (uint32_t at = home(token);; at = next(at)) {
+      const uint32_t found = compareAndSwap(&entries[at].token, Entry::kFree, token);
+      if (found == Entry::kFree || found == static_cast<uint32_t>(token)) return entries[at];
+    }
+  }
+};
+
+}  // namespace tokendraw::kernels

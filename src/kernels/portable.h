@@ -1,0 +1,97 @@
+// What the rules that both back ends compile are built from.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#ifdef __CUDACC__
+#define TD_SHARED __device__ __forceinline__
+#define TD_SHARED_RARE inline __device__ __noinline__
+#else
+// Always inlined, so that a rule is compiled for the instruction set of the loop around it.
+#define TD_SHARED __attribute__((always_inline)) inline
+#define TD_SHARED_RARE inline
+#endif
+
+namespace tokendraw::kernels {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr float kLargestFloat = std::numeric_limits<float>::max();
+inline constexpr float kNotANumber = std::numeric_limits<float>::quiet_NaN();
+inline constexpr int32_t kLargestInt = std::numeric_limits<int32_t>::max();
+
+template <class T>
+constexpr T larger(T a, T b) {
+  return a > b ? a : b;
+}
+
+template <class T>
+constexpr T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+
+constexpr int32_t divideUp(int32_t count, int32_t size) { return (count + size - 1) / size; }
+
+#ifdef __CUDACC__
+
+TD_SHARED uint32_t bitsOf(float x) { return __float_as_uint(x); }
+TD_SHARED uint64_t bitsOf(double x) { return __double_as_longlong(x); }
+TD_SHARED float floatFromBits(uint32_t bits) { return __uint_as_float(bits); }
+TD_SHARED double doubleFromBits(uint64_t bits) {
+  return __longlong_as_double(static_cast<int64_t>(bits));
+}
+TD_SHARED int32_t highestBit(uint32_t bits) { return 31 - __clz(static_cast<int>(bits)); }
+TD_SHARED float atLeast(float x, float least) { return fmaxf(x, least); }
+TD_SHARED uint32_t nearestUint32(float x) { return __float2uint_rn(x); }
+TD_SHARED uint64_t nearestUint64(float x) { return __float2ull_rn(x); }
+
+/// For screening only: the back ends differ in the last bits.
+TD_SHARED float roughLog2(float x) {
+  float result;
+  asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+// Updates to words that several workers share.
+TD_SHARED uint32_t compareAndSwap(uint32_t* word, uint32_t expected, uint32_t desired) {
+  return atomicCAS(word, expected, desired);
+}
+TD_SHARED void addTo(uint32_t* word, uint32_t amount) { atomicAdd(word, amount); }
+TD_SHARED void setBits(uint32_t* word, uint32_t bits) { atomicOr(word, bits); }
+TD_SHARED void clearBits(uint32_t* word, uint32_t bits) { atomicAnd(word, ~bits); }
+
+#else
+
+TD_SHARED uint32_t bitsOf(float x) { return std::bit_cast<uint32_t>(x); }
+TD_SHARED uint64_t bitsOf(double x) { return std::bit_cast<uint64_t>(x); }
+TD_SHARED float floatFromBits(uint32_t bits) { return std::bit_cast<float>(bits); }
+TD_SHARED double doubleFromBits(uint64_t bits) { return std::bit_cast<double>(bits); }
+TD_SHARED int32_t highestBit(uint32_t bits) { return 31 - std::countl_zero(bits); }
+TD_SHARED float atLeast(float x, float least) { return larger(x, least); }
+TD_SHARED uint32_t nearestUint32(float x) { return static_cast<int32_t>(std::nearbyint(x)); }
+TD_SHARED uint64_t nearestUint64(float x) { return static_cast<int64_t>(std::nearbyint(x)); }
+TD_SHARED float roughLog2(float x) { return std::log2(x); }
+
+TD_SHARED uint32_t compareAndSwap(uint32_t* word, uint32_t expected, uint32_t desired) {
+  const uint32_t found = *word;
+  if (found == expected) *word = desired;
+  return found;
+}
+TD_SHARED void addTo(uint32_t* word, uint32_t amount) { *word += amount; }
+TD_SHARED void setBits(uint32_t* word, uint32_t bits) { *word |= bits; }
+TD_SHARED void clearBits(uint32_t* word, uint32_t bits) { *word &= ~bits; }
+
+/// Shared code divides a row's work among "workers": a thread block on CUDA, this on the CPU.
+struct OneWorker {
+  static constexpr int32_t index() { return 0; }
+  static constexpr int32_t count() { return 1; }
+  static void sync() {}
+  static bool any(bool condition) { return condition; }
+  static int32_t least(int32_t value) { return value; }
+};
+
+#endif
+
+}  // namespace tokendraw::kernels

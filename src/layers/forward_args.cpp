@@ -1,0 +1,164 @@
+#include "layers/forward_args.h"
+
+#include <algorithm>
+#include <array>
+
+namespace tokendraw {
+namespace {
+
+constexpr auto kKnownKeys = std::to_array<std::string_view>({"bad_words_list",
+                                                             "beam_search_diversity_rate",
+                                                             "cum_log_probs",
+                                                             "embedding_bias",
+                                                             "end_id",
+                                                             "finished",
+                                                             "frequency_penalty",
+                                                             "input_lengths",
+                                                             "ite",
+                                                             "len_penalty",
+                                                             "local_batch_size",
+                                                             "logits",
+                                                             "max_input_length",
+                                                             "min_length",
+                                                             "output_ids",
+                                                             "output_log_probs",
+                                                             "parent_ids",
+                                                             "presence_penalty",
+                                                             "random_seed",
+                                                             "repetition_penalty",
+                                                             "runtime_min_p",
+                                                             "runtime_top_k",
+                                                             "runtime_top_p",
+                                                             "sequence_length",
+                                                             "sequence_limit_length",
+                                                             "should_stop",
+                                                             "src_cache_indirection",
+                                                             "status",
+                                                             "step",
+                                                             "stop_words_list",
+                                                             "temperature",
+                                                             "tgt_cache_indirection",
+                                                             "top_p_decay",
+                                                             "top_p_min",
+                                                             "top_p_reset_ids"});
+static_assert(std::ranges::is_sorted(kKnownKeys));
+
+constexpr int64_t kMaxSteps = 1 << 24;
+
+/// Reads one of the two maps.
+class Reader {
+ public:
+  Reader(const TensorMap& map, const BatchShape& batch) : map_(map), batch_(batch) {}
+
+  Argument tensor(std::string_view key) const {
+    return Argument(key, map_.find(key)).reachableBy(batch_.device);
+  }
+
+  Argument perRow(std::string_view key) const { return tensor(key).withElements(batch_.size); }
+
+  Argument hostScalar(std::string_view key) const {
+    return Argument(key, map_.find(key)).reachableBy(Device::kCpu).withElements(1);
+  }
+
+  int32_t integer(std::string_view key, int64_t least, int64_t most,
+                  std::optional<int64_t> otherwise = {}) const {
+    const Argument argument = hostScalar(key);
+    if (!otherwise) argument.required();
+    const int64_t value = argument.column<int64_t>(otherwise.value_or(0))[0];
+    require(value >= least && value <= most, key, " must be in [", least, ", ", most, "], got ",
+            value);
+    return static_cast<int32_t>(value);
+  }
+
+  /// A tensor of shape [steps, N, W], whose last axis may be left out. Returns its steps.
+  int64_t steps(const Argument& argument) const {
+    const Shape& shape = argument.tensor().shape();
+    argument.must(
+        shape.rank() >= 2 && shape[1] == batch_.size && shape.elements() == shape[0] * shape[1],
+        "have shape [steps, ", batch_.size, ", 1]");
+    return shape[0];
+  }
+
+  kernels::WordLists words(std::string_view key, bool may_share) const {
+    const Argument argument = tensor(key);
+    if (!argument) return {};
+    const Shape& shape = argument.tensor().shape();
+    const int64_t size = shape.rank() > 0 ? shape[shape.rank() - 1] : 0;
+    const bool shared = may_share && shape == Shape{2, size};
+    argument
+        .must(shared || shape == Shape{batch_.size, 2, size}, "have shape [", batch_.size,
+              ", 2, L]", may_share ? " or [2, L]" : "")
+        .must(size <= kMaxSteps, "have an L of at most ", kMaxSteps);
+    return {argument.pointer<int32_t>(), shared ? 0 : 2 * size, static_cast<int32_t>(size)};
+  }
+
+ private:
+  const TensorMap& map_;
+  const BatchShape& batch_;
+};
+
+uint8_t* flags(const Argument& argument) {
+  return static_cast<uint8_t*>(argument.ofType({DataType::kBool, DataType::kUint8}).tensor().raw());
+}
+
+void readWindow(const Reader& in, const Reader& out, const BatchShape& batch, ForwardArgs& args) {
+  kernels::BatchWindow& window = args.job.window;
+  const Argument output_ids = out.tensor("output_ids").required();
+  const int64_t steps = out.steps(output_ids);
+  require(steps >= 1 && steps <= kMaxSteps, "output_ids must have 1 to ", kMaxSteps, " steps, got ",
+          steps);
+  args.max_length = static_cast<int32_t>(steps);
+  window.output_ids = output_ids.pointer<int32_t>();
+  window.batch_size = batch.size;
+  window.vocab_size = batch.vocab_size;
+  window.max_input_length = in.integer("max_input_length", 0, steps - 1);
+  window.step = in.integer("step", window.max_input_length, steps - 1);
+  window.input_lengths = in.perRow("input_lengths").pointer<int32_t>();
+
+  const int32_t rows = in.integer("local_batch_size", 1, batch.size, batch.size);
+  window.first_row = rows * in.integer("ite", 0, batch.size / rows - 1, 0);
+
+  const Argument logits = in.tensor("logits").required();
+  const Shape flat{batch.size, batch.vocab_size_padded};
+  const Shape& shape = logits.tensor().shape();
+  logits.must(shape == flat || shape == Shape{batch.size, 1, batch.vocab_size_padded},
+              "have shape [", batch.size, ", 1, ", batch.vocab_size_padded, "]");
+  args.job.logits = checkLogits(logits.tensor().view(flat).slice(window.first_row, rows),
+                                batch.vocab_size, batch.device);
+}
+
+}  // namespace
+
+bool isKnownKey(std::string_view key) { return std::ranges::binary_search(kKnownKeys, key); }
+
+ForwardArgs readForwardArgs(const TensorMap& outputs, const TensorMap& inputs,
+                            const BatchShape& batch) {
+  const Reader in(inputs, batch);
+  const Reader out(outputs, batch);
+  ForwardArgs args;
+  readWindow(in, out, batch, args);
+
+  kernels::BatchJob& job = args.job;
+  const Tensor bias =
+      in.tensor("embedding_bias").ofFloats().withElements(batch.vocab_size_padded).tensor();
+  job.bias = {bias.raw(), bias.type()};
+  job.length_limits = in.perRow("sequence_limit_length")
+                          .ofType({DataType::kInt32, DataType::kUint32})
+                          .column<int64_t>(kernels::kLargestInt);
+  job.bad_words = in.words("bad_words_list", true);
+  job.stop_words = in.words("stop_words_list", false);
+
+  job.finished = flags(out.perRow("finished"));
+  job.sequence_lengths = out.perRow("sequence_length").pointer<int32_t>();
+  job.cum_log_probs = out.perRow("cum_log_probs").pointer<float>();
+  job.status = out.perRow("status").pointer<Status>();
+  if (const Argument log_probs = out.tensor("output_log_probs")) {
+    const int64_t generated = job.window.step - job.window.max_input_length;
+    log_probs.must(out.steps(log_probs) > generated, "have at least ", generated + 1, " steps");
+    job.step_log_probs = log_probs.pointer<float>() + generated * batch.size;
+  }
+  args.should_stop = flags(out.hostScalar("should_stop"));
+  return args;
+}
+
+}  // namespace tokendraw
