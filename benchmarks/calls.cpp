@@ -1,0 +1,180 @@
+#include "calls.h"
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+#include <stdexcept>
+
+namespace bench {
+namespace {
+
+using namespace tokendraw;
+
+/// Sets beyond the first few repeat these requests under other seeds, to keep set-up short.
+constexpr int32_t kDistinctRequests = 256;
+
+class CallsBase : public Calls {
+ public:
+  CallsBase(const Workload& workload, const CallSetup& setup)
+      : setup_(setup),
+        allocator_(placeOf(setup.device)),
+        buffers_(setup.device, setup.batch, 5, setup.stream),
+        seeds_(static_cast<size_t>(setup.sets) * setup.batch),
+        requests_(std::min<size_t>(seeds_.size(), kDistinctRequests)) {
+    std::iota(seeds_.begin(), seeds_.end(), uint64_t{1});
+#pragma omp parallel for
+    for (size_t i = 0; i < requests_.size(); ++i) {
+      requests_[i] = workload.request(static_cast<int32_t>(i), setup.vocab_size);
+    }
+    outputs_ = {.tokens = buffers_.outputs().tokens, .status = buffers_.outputs().status};
+  }
+
+  void requireDrawn() const override {
+    for (const Status status : toVector<Status>(outputs_.status, setup_.stream)) {
+      if (status != Status::kRunning) throw std::runtime_error(std::string("a row gave ") + nameOf(status));
+    }
+  }
+
+ protected:
+  template <class T>
+  Buffer upload(const std::vector<T>& values) {
+    return clone(Tensor::of(values), allocator_, setup_.stream);
+  }
+
+  Tensor rowsOfSet(const Tensor& all, int32_t set) const {
+    return all.slice(int64_t{set} * setup_.batch, setup_.batch);
+  }
+
+  int32_t historyLength() const {
+    return static_cast<int32_t>(requests_[0].prompt.size() + requests_[0].output.size());
+  }
+
+  CallSetup setup_;
+  Allocator allocator_;
+  OutputBuffers buffers_;
+  Outputs outputs_;
+  std::vector<uint64_t> seeds_;
+  std::vector<Request> requests_;
+};
+
+class SampleCalls final : public CallsBase {
+ public:
+  SampleCalls(const Workload& workload, const CallSetup& setup)
+      : CallsBase(workload, setup), device_seeds_(upload(seeds_)) {}
+
+  void run(int32_t set, const Tensor& logits) override {
+    const Request& request = requests_[0];
+    sample(logits,
+           {.temperature = request.temperature,
+            .top_k = request.top_k,
+            .top_p = request.top_p,
+            .min_p = request.min_p,
+            .seed = rowsOfSet(device_seeds_.tensor(), set),
+            .position = position_++,
+            .threads = 1},
+           outputs_, setup_.stream);
+  }
+
+ private:
+  Buffer device_seeds_;
+  int64_t position_ = 0;
+};
+
+class StepCalls final : public CallsBase {
+ public:
+  StepCalls(const Workload& workload, const CallSetup& setup)
+      : CallsBase(workload, setup),
+        decoder_({.device = setup.device,
+                  .vocab_size = setup.vocab_size,
+                  .max_slots = setup.sets * setup.batch,
+                  .max_length = historyLength() + kMaxCalls + 1,
+                  .stream = setup.stream,
+                  .threads = 1}) {
+    std::vector<int32_t> slots;
+    for (size_t i = 0; i < seeds_.size(); ++i) {
+      Request& request = requests_[i % requests_.size()];
+      request.seed = seeds_[i];
+      if (request.top_logprobs > 0) outputs_ = buffers_.outputs();
+      slots.push_back(decoder_.add(request, setup.stream).index);
+    }
+    slots_ = upload(slots);
+    if (!workload.masked) return;
+    // Each token is allowed with probability one half.
+    const Shape shape{static_cast<int64_t>(slots.size()), (setup.vocab_size + 31) / 32};
+    std::vector<uint32_t> words(shape.elements());
+    std::ranges::generate(words, std::mt19937(1));
+    masks_ = clone(Tensor::of(words).view(shape), allocator_, setup.stream);
+  }
+
+  void run(int32_t set, const Tensor& logits) override {
+    decoder_.step({logits, rowsOfSet(slots_.tensor(), set), rowsOfSet(masks_.tensor(), set)}, outputs_,
+                  setup_.stream);
+  }
+
+ private:
+  DynamicDecodeLayer decoder_;
+  Buffer slots_;
+  Buffer masks_;
+};
+
+/// Each set has a layer of its own.
+class ForwardCalls final : public CallsBase {
+ public:
+  ForwardCalls(const Workload& workload, const CallSetup& setup)
+      : CallsBase(workload, setup),
+        prompt_length_(static_cast<int32_t>(requests_[0].prompt.size())),
+        steps_(setup.sets, historyLength()) {
+    const int64_t batch = setup.batch;
+    const Shape shape{historyLength() + kMaxCalls, batch, 1};
+    std::vector<int32_t> ids(shape.elements());
+    for (int64_t row = 0; row < batch; ++row) {
+      const Request& request = requests_[row % requests_.size()];
+      int64_t step = 0;
+      for (const int32_t id : request.prompt) ids[step++ * batch + row] = id;
+      for (const int32_t id : request.output) ids[step++ * batch + row] = id;
+    }
+    const Buffer history = clone(Tensor::of(ids).view(shape), allocator_, setup.stream);
+
+    const Request& request = requests_[0];
+    const auto one = [](const auto& value) { return Tensor(Place::kHost, {1}, &value); };
+    for (int32_t set = 0; set < setup.sets; ++set) {
+      const TensorMap args{{"runtime_top_k", one(request.top_k)},
+                           {"runtime_top_p", one(request.top_p)},
+                           {"runtime_min_p", one(request.min_p)},
+                           {"temperature", one(request.temperature)},
+                           {"repetition_penalty", one(request.repetition_penalty)},
+                           {"presence_penalty", one(request.presence_penalty)},
+                           {"frequency_penalty", one(request.frequency_penalty)},
+                           {"random_seed", rowsOfSet(Tensor::of(seeds_), set)}};
+      layers_.emplace_back(setup.vocab_size, setup.vocab_size, 0, setup.stream, allocator_);
+      layers_.back().setup(setup.batch, 1, &args);
+      output_ids_.push_back(clone(history.tensor(), allocator_, setup.stream));
+    }
+  }
+
+  void run(int32_t set, const Tensor& logits) override {
+    const TensorMap inputs{{"logits", logits},
+                           {"step", {Place::kHost, {1}, &steps_[set]}},
+                           {"max_input_length", {Place::kHost, {1}, &prompt_length_}}};
+    TensorMap outputs{{"output_ids", output_ids_[set].tensor()}, {"status", outputs_.status}};
+    layers_[set].forward(&outputs, &inputs);
+    ++steps_[set];
+  }
+
+ private:
+  int32_t prompt_length_;
+  std::vector<int32_t> steps_;
+  std::vector<DynamicDecodeLayer> layers_;
+  std::vector<Buffer> output_ids_;
+};
+
+}  // namespace
+
+std::unique_ptr<Calls> makeCalls(const std::string& interface, const Workload& workload,
+                                 const CallSetup& setup) {
+  if (interface == "sample") return std::make_unique<SampleCalls>(workload, setup);
+  if (interface == "step") return std::make_unique<StepCalls>(workload, setup);
+  return std::make_unique<ForwardCalls>(workload, setup);
+}
+
+}  // namespace bench

@@ -1,0 +1,61 @@
+#include "cpu.h"
+
+#include <benchmark/benchmark.h>
+
+#include <cwchar>
+
+#include "calls.h"
+
+namespace bench {
+namespace {
+
+constexpr int32_t kRows = 16;
+
+/// The C library's vectorised search, for a NaN that is not there.
+RowCall oneRead(const Rows& rows) {
+  return [&rows](int32_t index) {
+    const tokendraw::Tensor row = rows.tensor().slice(index, 1);
+    benchmark::DoNotOptimize(
+        std::wmemchr(static_cast<const wchar_t*>(row.raw()), -1, row.bytes() / sizeof(wchar_t)));
+  };
+}
+
+}  // namespace
+
+void registerCpuCell(const std::string& name, const std::string& kind, const Options& options,
+                     const std::function<RowCall(const Rows&)>& prepare) {
+  const auto time = [=](benchmark::State& state) {
+    const Rows& rows = rowsOf(kind, options.cpu_type, kRows, options);
+    RowCall call;
+    int32_t done = 0;
+    for ([[maybe_unused]] auto iteration : state) {
+      if (done % (rows.count * (Calls::kMaxCalls - 1)) == 0) {
+        state.PauseTiming();
+        call = prepare(rows);
+        for (int32_t row = 0; row < rows.count; ++row) call(row);
+        state.ResumeTiming();
+      }
+      call(done++ % rows.count);
+    }
+  };
+  benchmark::RegisterBenchmark(("cpu/" + name + "/" + kind + "/1").c_str(), time)
+      ->Unit(benchmark::kMicrosecond)
+      ->MinTime(options.seconds);
+}
+
+void registerCpu(const Options& options) {
+  for (const std::string& kind : rowKinds(options)) {
+    registerCpuCell("floor/one_read", kind, options, oneRead);
+    for (const Workload& workload : workloads()) {
+      for (const std::string& interface : workload.interfaces) {
+        registerCpuCell(interface + "/" + workload.name, kind, options, [&](const Rows& rows) {
+          const std::shared_ptr<Calls> calls = makeCalls(
+              interface, workload, {tokendraw::Device::kCpu, nullptr, 1, rows.vocab_size, rows.count});
+          return [calls, &rows](int32_t row) { calls->run(row, rows.tensor().slice(row, 1)); };
+        });
+      }
+    }
+  }
+}
+
+}  // namespace bench

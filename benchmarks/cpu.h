@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "rows.h"
+#include "workloads.h"
+
+namespace bench {
+
+/// Draws from the pool's row of this number.
+using RowCall = std::function<void(int32_t row)>;
+
+/// Times calls on one thread, a row at a time. `prepare` is called, off the clock, whenever a call
+/// has served `Calls::kMaxCalls` times for each row.
+void registerCpuCell(const std::string& name, const std::string& kind, const Options& options,
+                     const std::function<RowCall(const Rows&)>& prepare);
+
+void registerLlamaCpp(const Options& options);
+
+}  // namespace bench

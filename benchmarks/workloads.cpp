@@ -1,0 +1,96 @@
+#include "workloads.h"
+
+#include <cmath>
+#include <random>
+#include <set>
+
+namespace bench {
+namespace {
+
+using tokendraw::Request;
+
+constexpr float kTemperature = 0.8F;
+
+/// Ids that crowd the low end, as a text's do.
+int32_t likelyId(std::mt19937& random, int32_t vocab_size) {
+  const double spread = std::uniform_real_distribution<double>()(random);
+  return static_cast<int32_t>(100 * std::pow(1 + vocab_size / 100.0, spread) - 100) % vocab_size;
+}
+
+/// Three penalties, top-k and top-p. A third of the history was generated.
+Request penalised(int32_t row, int32_t vocab_size, size_t length, bool distinct) {
+  Request request{.temperature = kTemperature,
+                  .top_k = 50,
+                  .top_p = 0.9F,
+                  .repetition_penalty = 1.1F,
+                  .presence_penalty = 0.2F,
+                  .frequency_penalty = 0.1F};
+  std::mt19937 random(row);
+  std::set<int32_t> seen;
+  for (size_t made = 0; made < length;) {
+    const int32_t id = likelyId(random, vocab_size);
+    if (distinct && 2 * length < static_cast<size_t>(vocab_size) && !seen.insert(id).second) continue;
+    (3 * made++ < 2 * length ? request.prompt : request.output).push_back(id);
+  }
+  return request;
+}
+
+Request serving(int32_t row, int32_t vocab_size) { return penalised(row, vocab_size, 750, true); }
+
+/// Every row asks for something else.
+Request mixed(int32_t row, int32_t vocab_size) {
+  std::mt19937 random(row);
+  const auto oneIn = [&](unsigned n) { return random() % n == 0; };
+  const auto between = [&](float low, float high) {
+    return std::uniform_real_distribution<float>(low, high)(random);
+  };
+  const auto id = [&] { return likelyId(random, vocab_size); };
+  Request request = serving(row, vocab_size);
+  request.temperature = oneIn(5) ? 0 : between(0.5F, 1.2F);
+  request.top_k = oneIn(2) ? 0 : static_cast<int32_t>(between(5, 200));
+  request.top_p = oneIn(3) ? 1 : between(0.7F, 0.98F);
+  request.min_p = oneIn(5) ? between(0.01F, 0.1F) : 0;
+  if (oneIn(2)) request.repetition_penalty = 1, request.presence_penalty = request.frequency_penalty = 0;
+  if (oneIn(8)) request.logit_bias = {{id(), 2.0F}, {id(), -100.0F}};
+  if (oneIn(8)) request.bad_words = {{id()}, {id(), id()}};
+  if (oneIn(16)) request.no_repeat_ngram_size = 3;
+  if (oneIn(2)) request.stop_words = {{id(), id(), id()}, {id(), id(), id(), id()}};
+  request.top_logprobs = oneIn(4) ? 5 : 0;
+  return request;
+}
+
+std::vector<Workload> makeWorkloads() {
+  const auto plain = [](const char* name, const Request& request) {
+    return Workload{name, [request](int32_t, int32_t) { return request; }, {"sample", "step", "forward"}};
+  };
+  const auto history = [](const char* name, size_t length, bool distinct) {
+    return Workload{name,
+                    [=](int32_t row, int32_t size) { return penalised(row, size, length, distinct); },
+                    {"step", "forward"}};
+  };
+  const auto servingTop5 = [](int32_t row, int32_t vocab_size) {
+    Request request = serving(row, vocab_size);
+    request.top_logprobs = 5;
+    return request;
+  };
+  return {plain("greedy", {.temperature = 0}),
+          plain("temperature", {.temperature = kTemperature}),
+          plain("k50_p0.9", {.temperature = kTemperature, .top_k = 50, .top_p = 0.9F}),
+          plain("p0.9", {.temperature = kTemperature, .top_p = 0.9F}),
+          plain("min_p0.05", {.temperature = kTemperature, .min_p = 0.05F}),
+          plain("k1000", {.temperature = kTemperature, .top_k = 1000}),
+          {"serving", serving, {"step"}, true},
+          {"serving_top5", servingTop5, {"step"}, true},
+          {"mixed", mixed, {"step"}, true},
+          history("penalties_1k", 1024, true),
+          history("penalties_100k", 100000, false)};
+}
+
+}  // namespace
+
+const std::vector<Workload>& workloads() {
+  static const std::vector<Workload> all = makeWorkloads();
+  return all;
+}
+
+}  // namespace bench

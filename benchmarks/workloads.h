@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "tokendraw/request.h"
+
+namespace bench {
+
+struct Workload {
+  std::string name;
+  /// The request of one row, given its number and the vocabulary size.
+  std::function<tokendraw::Request(int32_t, int32_t)> request;
+  /// Which of "sample", "step" and "forward" can do it.
+  std::vector<std::string> interfaces;
+  bool masked = false;
+};
+
+const std::vector<Workload>& workloads();
+
+}  // namespace bench
