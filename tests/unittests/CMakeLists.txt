@@ -1,0 +1,26 @@
+add_executable(tokendraw_tests
+  support/cases.cpp
+  support/reference.cpp
+  support/rig.cpp
+  arithmetic_test.cpp
+  cpu_test.cpp
+  forward_test.cpp
+  memory_test.cpp
+  refusal_test.cpp
+  sample_edge_test.cpp
+  sample_test.cpp
+  step_test.cpp
+  tensor_test.cpp
+  traffic_test.cpp)
+tokendraw_target_defaults(tokendraw_tests)
+target_include_directories(tokendraw_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(tokendraw_tests PRIVATE -O1 -ffp-contract=off)
+target_link_libraries(tokendraw_tests
+  PRIVATE tokendraw::tokendraw GTest::gmock GTest::gtest_main hwy::hwy)
+
+if(TOKENDRAW_CUDA)
+  target_sources(tokendraw_tests PRIVATE cuda_agreement_test.cpp cuda_stream_test.cpp)
+  target_link_libraries(tokendraw_tests PRIVATE CUDA::cudart_static)
+endif()
+
+gtest_discover_tests(tokendraw_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
