@@ -1,0 +1,4 @@
+include(${PROJECT_SOURCE_DIR}/3rdparty/examples.cmake)
+
+add_subdirectory(gpt2)
+add_subdirectory(generate)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "tokendraw/request.h"
+
+namespace generate {
+
+struct Candidate {
+  int32_t id;
+  float logprob;
+};
+
+/// One row of a step's outputs. What the request did not ask for is NaN or empty.
+struct Draw {
+  int32_t token;
+  float logprob;
+  float sampled_logprob;
+  std::vector<Candidate> top = {};
+};
+
+/// What one request has produced so far.
+struct Completion {
+  uint64_t seed = 0;
+  tokendraw::Status status = tokendraw::Status::kRunning;
+  std::vector<Draw> draws = {};  ///< The ending token included.
+
+  /// Whether the last step had no token to give.
+  bool failed() const {
+    using enum tokendraw::Status;
+    return status != kRunning && status != kEndId && status != kStopWord && status != kLength;
+  }
+};
+
+}  // namespace generate

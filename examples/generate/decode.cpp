@@ -1,0 +1,80 @@
+#include "generate/decode.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tokendraw/dynamic_decode_layer.h"
+
+namespace generate {
+namespace {
+
+namespace td = tokendraw;
+
+td::DecoderConfig configFor(const gpt2::Model& model, std::span<const td::Request> requests) {
+  const int32_t top = std::ranges::max(requests, {}, &td::Request::top_logprobs).top_logprobs;
+  return {.device = model.device(),
+          .vocab_size = model.config().vocab_size,
+          .max_slots = static_cast<int32_t>(requests.size()),
+          .max_length = model.maxLength(),
+          .max_top_logprobs = std::clamp(top, 0, td::kMaxTopLogprobs),
+          // Spinning OpenMP threads would take the cores from the model's BLAS threads.
+          .threads = 1};
+}
+
+void record(const td::Outputs& outputs, int64_t row, Completion& completion) {
+  completion.status = outputs.status.at<td::Status>(row);
+  if (completion.failed()) return;
+  Draw draw{outputs.tokens.at<int32_t>(row), outputs.logprobs.at<float>(row),
+            outputs.sampled_logprobs.at<float>(row)};
+  const std::span ids = outputs.top_ids.slice(row, 1).span<int32_t>();
+  const std::span logprobs = outputs.top_logprobs.slice(row, 1).span<float>();
+  for (size_t i = 0; i < ids.size() && ids[i] >= 0; ++i) draw.top.push_back({ids[i], logprobs[i]});
+  completion.draws.push_back(std::move(draw));
+}
+
+}  // namespace
+
+std::vector<Completion> decode(gpt2::Model& model, std::span<const td::Request> requests,
+                               const std::function<void(std::span<const Completion>)>& after_step) {
+  const td::DecoderConfig config = configFor(model, requests);
+  td::DynamicDecodeLayer decoder(config);
+  td::OutputBuffers buffers(config.device, config.max_slots, config.max_top_logprobs);
+  td::Allocator allocator(td::placeOf(config.device));
+  const td::Buffer slot_buffer(allocator, td::DataType::kInt32, {config.max_slots});
+
+  // Request i gets slot i, which serves as its sequence in the KV cache too.
+  std::vector<Completion> completions;
+  std::vector<gpt2::Run> runs;
+  for (const td::Request& request : requests) {
+    const td::Slot slot = decoder.add(request);
+    completions.push_back({.seed = decoder.seed(slot)});
+    runs.push_back({.sequence = slot.index, .tokens = request.prompt});
+  }
+
+  while (!runs.empty()) {
+    std::vector<int32_t> slots(runs.size());
+    std::ranges::transform(runs, slots.begin(), &gpt2::Run::sequence);
+    const td::Tensor row_slots = slot_buffer.tensor().slice(0, std::ssize(slots));
+    td::copy(row_slots, td::Tensor::of(slots));
+
+    decoder.step({.logits = model.forward(runs), .slots = row_slots}, buffers.outputs());
+    buffers.fetch();
+    const td::Outputs& outputs = buffers.take();
+
+    std::vector<gpt2::Run> next_runs;
+    for (int64_t row = 0; row < std::ssize(runs); ++row) {
+      Completion& completion = completions[slots[row]];
+      record(outputs, row, completion);
+      if (completion.status == td::Status::kRunning) {
+        next_runs.push_back(runs[row].followedBy(completion.draws.back().token));
+      } else {
+        decoder.release(td::Slot{slots[row]});
+      }
+    }
+    runs = std::move(next_runs);
+    after_step(completions);
+  }
+  return completions;
+}
+
+}  // namespace generate

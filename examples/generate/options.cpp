@@ -1,0 +1,133 @@
+#include "generate/options.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <string_view>
+
+namespace generate {
+namespace {
+
+// CLI11's own conversion would take -1 for a seed, and 010 for eight.
+template <class Number>
+Number parseNumber(const std::string& flag, std::string_view text) {
+  const char* first = text.data() + (text.starts_with('+') ? 1 : 0);
+  const char* last = text.data() + text.size();
+  Number number = 0;
+  const auto [end, error] = std::from_chars(first, last, number);
+  if (error != std::errc() || end != last) throw CLI::ConversionError(std::string(text), flag);
+  return number;
+}
+
+// Each use takes one value, so that a prompt may follow.
+template <class Use>
+CLI::Option* addRepeatable(CLI::App& app, const std::string& flag, const std::string& help,
+                           const Use& use) {
+  return app.add_option(flag, help)->take_all()->each(use);
+}
+
+void addSamplingFlags(CLI::App& app, tokendraw::Request& request) {
+  app.option_defaults()->group("Sampling");
+  app.add_option("--temperature", request.temperature, "0 is greedy");
+  app.add_option("--top-k", request.top_k, "Keep the k best tokens; 0 is off");
+  app.add_option("--top-p", request.top_p, "Keep the best tokens up to this mass");
+  app.add_option("--min-p", request.min_p, "Keep tokens this likely, relative to the best");
+  app.add_option("--seed", "For every prompt; by default each gets a fresh one")
+      ->type_name("UINT")
+      ->each(
+          [&](const std::string& text) { request.seed = parseNumber<uint64_t>("--seed", text); });
+}
+
+void addPenaltyFlags(CLI::App& app, Options& options) {
+  tokendraw::Request& request = options.request;
+  app.option_defaults()->group("Penalties and bans");
+  app.add_option("--repetition-penalty", request.repetition_penalty,
+                 "Scales the logits of tokens in the prompt or output");
+  app.add_option("--presence-penalty", request.presence_penalty,
+                 "Subtracted for tokens in the output");
+  app.add_option("--frequency-penalty", request.frequency_penalty,
+                 "Subtracted for each time a token is in the output");
+  app.add_option("--no-repeat-ngram-size", request.no_repeat_ngram_size,
+                 "Never repeat this many tokens in a row; 0 is off");
+  const auto add_bias = [&](const std::string& text) {
+    const size_t sign = text.find('=');
+    if (sign == std::string::npos) throw CLI::ValidationError("expected ID=VALUE, got " + text);
+    request.logit_bias[parseNumber<int32_t>("--logit-bias", text.substr(0, sign))] =
+        parseNumber<float>("--logit-bias", text.substr(sign + 1));
+  };
+  addRepeatable(app, "--logit-bias", "Add to a token's logit; repeatable", add_bias)
+      ->type_name("ID=VALUE");
+  addRepeatable(app, "--bad-words", "Ban these tokens, also after a space; repeatable",
+                [&](const std::string& text) { options.bad_words.push_back(text); })
+      ->type_name("TEXT");
+}
+
+void addEndingFlags(CLI::App& app, Options& options) {
+  tokendraw::Request& request = options.request;
+  app.option_defaults()->group("Ending");
+  app.add_option("--max-new-tokens", request.max_new_tokens, "The model's context may end sooner");
+  app.add_option("--min-new-tokens", request.min_new_tokens,
+                 "End ids and stop words wait for this many");
+  addRepeatable(app, "--stop-words", "End on these tokens, also after a space; repeatable",
+                [&](const std::string& text) { options.stop_words.push_back(text); })
+      ->type_name("TEXT");
+  const auto add_end_id = [&](const std::string& text) {
+    request.end_ids.push_back(parseNumber<int32_t>("--end-ids", text));
+  };
+  addRepeatable(app, "--end-ids", "End on these, unprinted; by default the model's eos", add_end_id)
+      ->delimiter(',')
+      ->type_name("ID,...");
+}
+
+void addOutputFlags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Output");
+  app.add_flag("--json", options.json, "Print one JSON object per prompt");
+  app.add_flag("--logprobs", options.request.logprobs, "Report each token's log-probability");
+  app.add_option("--top-logprobs", options.request.top_logprobs,
+                 "Also report this many of the best tokens");
+}
+
+// Prompts are the arguments left over, because a CLI11 positional would take "[a, b]" for a list.
+std::vector<std::string> promptsAmong(std::vector<std::string> arguments) {
+  const auto end_of_flags = std::ranges::find(arguments, "--");
+  for (auto argument = arguments.begin(); argument != end_of_flags; ++argument) {
+    const size_t name = argument->find_first_not_of('-');
+    if ((name == 1 || name == 2) && std::isalpha(static_cast<uint8_t>((*argument)[name])) != 0) {
+      throw CLI::ExtrasError({*argument});
+    }
+  }
+  if (end_of_flags != arguments.end()) arguments.erase(end_of_flags);
+  if (arguments.empty()) throw CLI::RequiredError("A prompt");
+  return arguments;
+}
+
+}  // namespace
+
+std::variant<Options, int> parseOptions(int argc, char** argv) {
+  Options options;
+  std::string device = "auto";
+  CLI::App app("Continues one or more prompts with GPT-2, as one batch.", "generate PROMPT...");
+  app.allow_extras();
+  app.footer("Prompts that start with a dash go last, after --.");
+  app.option_defaults()->always_capture_default();
+  app.add_option("--model", options.model, "A Hugging Face name or a folder");
+  app.add_option("--device", device, "auto takes the GPU if there is one")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  addSamplingFlags(app, options.request);
+  addPenaltyFlags(app, options);
+  addEndingFlags(app, options);
+  addOutputFlags(app, options);
+  try {
+    app.parse(argc, argv);
+    options.prompts = promptsAmong(app.remaining());
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error);
+  }
+  if (device == "cuda" || (device == "auto" && tokendraw::cudaAvailable())) {
+    options.device = tokendraw::Device::kCuda;
+  }
+  return options;
+}
+
+}  // namespace generate

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "gpt2/hub.h"
+#include "tokendraw/device.h"
+#include "tokendraw/request.h"
+
+namespace generate {
+
+struct Options {
+  std::vector<std::string> prompts;
+  std::string model = gpt2::kDefaultModel;
+  tokendraw::Device device = tokendraw::Device::kCpu;
+  bool json = false;
+
+  /// What all prompts share, but for the words, which need the model's tokenizer.
+  tokendraw::Request request = {.max_new_tokens = 64};
+  std::vector<std::string> bad_words;
+  std::vector<std::string> stop_words;
+};
+
+/// The options, or the exit code once help or an error has been printed.
+std::variant<Options, int> parseOptions(int argc, char** argv);
+
+}  // namespace generate
