@@ -1,0 +1,39 @@
+"""Runs the example programs, which lie in $TOKENDRAW_BIN."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+BIN = Path(os.environ.get("TOKENDRAW_BIN", Path(__file__).parents[2] / "build" / "bin"))
+GREEDY = ("--temperature", 0)
+
+
+def run(*arguments, program="generate"):
+    words = [word if isinstance(word, bytes) else str(word) for word in arguments]
+    result = subprocess.run([BIN / program, *words], capture_output=True, timeout=1200)
+    # Strict decoding fails on half a character, and unlike text mode it keeps carriage returns.
+    result.stdout = result.stdout.decode()
+    result.stderr = result.stderr.decode(errors="replace")
+    return result
+
+
+def output_of(*arguments):
+    result = run(*arguments)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def completions_of(*arguments):
+    return [json.loads(line) for line in output_of("--json", *arguments).split("\n")[:-1]]
+
+
+def tokens_of(*arguments):
+    return [completion["token_ids"] for completion in completions_of(*arguments)]
+
+
+def error_of(*arguments):
+    result = run(*arguments)
+    assert result.returncode > 0, result.stderr
+    assert result.stdout == ""
+    return result.stderr

@@ -1,0 +1,63 @@
+"""Each device against transformers, and the GPU against the CPU. Needs no network."""
+
+import os
+
+import pytest
+import torch
+from programs import GREEDY, completions_of, run, tokens_of
+from reference import CORPUS, SMALL_CONTEXT, Reference, write_small_model
+
+PROMPTS = ["the quick brown fox", "a", "café 12 🙂   dog", CORPUS * 2]
+SAMPLING = [
+    "--seed 1",
+    "--seed 2 --temperature 0.8 --top-k 50 --top-p 0.9",
+    "--seed 3 --top-p 0.95 --min-p 0.02",
+    "--seed 4 --repetition-penalty 1.3 --presence-penalty 0.5 --frequency-penalty 0.2",
+    "--seed 5 --no-repeat-ngram-size 2 --bad-words the --logit-bias 0=4 --min-new-tokens 5",
+]
+
+
+@pytest.fixture(scope="module")
+def cuda(small_model):
+    result = run("a", "--model", small_model, "--device", "cuda", "--max-new-tokens", 1)
+    if "CUDA is not available" in result.stderr and os.environ.get("TOKENDRAW_REQUIRE_GPU") != "1":
+        pytest.skip("no GPU")
+    assert result.returncode == 0, result.stderr
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("cuda")
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {},
+        {"dtype": torch.float16},
+        {"dtype": torch.bfloat16},
+        {"tie_word_embeddings": False, "n_inner": 77},
+    ],
+    ids=["fp32", "fp16", "bf16", "separate-head"],
+)
+def test_greedy_equals_transformers(device, variant, tmp_path):
+    reference = Reference(write_small_model(tmp_path, **variant))
+    flags = ("--model", tmp_path, "--device", device, "--top-logprobs", 5, "--max-new-tokens", 999)
+    for prompt, got in zip(PROMPTS, completions_of(*PROMPTS, *GREEDY, *flags), strict=True):
+        assert got["token_ids"] == reference.greedy(prompt, max_length=SMALL_CONTEXT)
+        reference.check_logprobs(got)
+
+
+def test_a_batch_equals_each_prompt_alone(device, small_model):
+    flags = ("--model", small_model, "--device", device, "--seed", 7, "--logit-bias", "0=5")
+    together = tokens_of(*PROMPTS, *flags)
+    assert len({len(tokens) for tokens in together}) > 1, "some should leave the batch early"
+    assert together == [tokens_of(prompt, *flags)[0] for prompt in PROMPTS]
+
+
+@pytest.mark.parametrize("sampling", SAMPLING)
+def test_the_gpu_draws_the_tokens_of_the_cpu(cuda, small_model, sampling):
+    arguments = (*PROMPTS, "--model", small_model, *sampling.split())
+    on_gpu = completions_of(*arguments, "--device", cuda)
+    assert on_gpu == completions_of(*arguments, "--device", "cpu")
