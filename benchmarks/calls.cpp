@@ -31,7 +31,8 @@ class CallsBase : public Calls {
 
   void requireDrawn() const override {
     for (const Status status : toVector<Status>(outputs_.status, setup_.stream)) {
-      if (status != Status::kRunning) throw std::runtime_error(std::string("a row gave ") + nameOf(status));
+      if (status != Status::kRunning)
+        throw std::runtime_error(std::string("a row gave ") + nameOf(status));
     }
   }
 
@@ -107,8 +108,8 @@ class StepCalls final : public CallsBase {
   }
 
   void run(int32_t set, const Tensor& logits) override {
-    decoder_.step({logits, rowsOfSet(slots_.tensor(), set), rowsOfSet(masks_.tensor(), set)}, outputs_,
-                  setup_.stream);
+    decoder_.step({logits, rowsOfSet(slots_.tensor(), set), rowsOfSet(masks_.tensor(), set)},
+                  outputs_, setup_.stream);
   }
 
  private:

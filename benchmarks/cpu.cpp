@@ -49,8 +49,9 @@ void registerCpu(const Options& options) {
     for (const Workload& workload : workloads()) {
       for (const std::string& interface : workload.interfaces) {
         registerCpuCell(interface + "/" + workload.name, kind, options, [&](const Rows& rows) {
-          const std::shared_ptr<Calls> calls = makeCalls(
-              interface, workload, {tokendraw::Device::kCpu, nullptr, 1, rows.vocab_size, rows.count});
+          const std::shared_ptr<Calls> calls =
+              makeCalls(interface, workload,
+                        {tokendraw::Device::kCpu, nullptr, 1, rows.vocab_size, rows.count});
           return [calls, &rows](int32_t row) { calls->run(row, rows.tensor().slice(row, 1)); };
         });
       }

@@ -29,7 +29,8 @@ class CallLogits {
     int32_t next = 0;
     for (int32_t call = 0; call < callsPerGraph(batch); ++call) {
       const Tensor& logits =
-          buffers_.emplace_back(allocator_, rows.type, Shape{batch, rows.vocab_size}, stream()).tensor();
+          buffers_.emplace_back(allocator_, rows.type, Shape{batch, rows.vocab_size}, stream())
+              .tensor();
       for (int32_t row = 0; row < batch;) {
         const int32_t count = std::min(batch - row, rows.count - next);
         copy(logits.slice(row, count), pool.tensor().slice(next, count), stream());
@@ -86,7 +87,8 @@ void registerCell(const std::string& name, const std::string& kind, int32_t batc
     const CallLogits logits(rowsOf(kind, options.gpu_type, kPoolRows, options), batch);
     for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(measure(logits));
   };
-  benchmark::RegisterBenchmark(("gpu/" + name + "/" + kind + "/" + std::to_string(batch)).c_str(), time)
+  benchmark::RegisterBenchmark(("gpu/" + name + "/" + kind + "/" + std::to_string(batch)).c_str(),
+                               time)
       ->Unit(benchmark::kMicrosecond)
       ->UseManualTime()
       ->Iterations(1);
@@ -96,7 +98,8 @@ double measureFloor(const CallLogits& logits) {
   return secondsPerCall(logits.calls(), [&](int32_t call) { readOnce(logits[call], stream()); });
 }
 
-double measureCalls(const std::string& interface, const Workload& workload, const CallLogits& logits) {
+double measureCalls(const std::string& interface, const Workload& workload,
+                    const CallLogits& logits) {
   const Shape& shape = logits[0].shape();
   const auto calls = makeCalls(interface, workload,
                                {Device::kCuda, stream(), static_cast<int32_t>(shape[0]),
@@ -121,8 +124,9 @@ void registerGpu(const Options& options) {
       registerCell("floor/one_read", kind, batch, options, measureFloor);
       for (const Workload& workload : workloads()) {
         for (const std::string& interface : workload.interfaces) {
-          registerCell(interface + "/" + workload.name, kind, batch, options,
-                       [&](const CallLogits& logits) { return measureCalls(interface, workload, logits); });
+          registerCell(
+              interface + "/" + workload.name, kind, batch, options,
+              [&](const CallLogits& logits) { return measureCalls(interface, workload, logits); });
         }
       }
     }

@@ -35,8 +35,8 @@ void timeEnqueue(benchmark::State& state, const std::string& interface, const Op
   static_assert((kRounds + 1) * kBatch <= Calls::kMaxCalls);
   Allocator allocator(Place::kDevice);
   const Buffer logits(allocator, options.gpu_type, {kBatch, options.vocab_size}, stream(), true);
-  const auto calls =
-      makeCalls(interface, workloads().front(), {Device::kCuda, stream(), kBatch, options.vocab_size, 1});
+  const auto calls = makeCalls(interface, workloads().front(),
+                               {Device::kCuda, stream(), kBatch, options.vocab_size, 1});
   timeRuns(state, [&] { calls->run(0, logits.tensor()); }, [] {});
 }
 
@@ -65,7 +65,8 @@ void registerHostCosts(const Options& options) {
         ->Iterations(kRounds);
   };
   for (const std::string interface : {"sample", "step", "forward"}) {
-    add(interface + "/enqueue", [=](benchmark::State& state) { timeEnqueue(state, interface, options); });
+    add(interface + "/enqueue",
+        [=](benchmark::State& state) { timeEnqueue(state, interface, options); });
   }
   add("add/prompt_4096", [=](benchmark::State& state) { timeAdd(state, options); });
 }

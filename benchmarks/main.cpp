@@ -62,11 +62,15 @@ int run(int argc, char** argv) {
   const CLI::CheckedTransformer types(std::map<std::string, DataType>{
       {"fp32", DataType::kFp32}, {"fp16", DataType::kFp16}, {"bf16", DataType::kBf16}});
   CLI::App app("Times tokendraw. Google Benchmark's flags work too.");
-  app.add_option("--vocab-size", options.vocab_size)->check(CLI::Range(1, tokendraw::kMaxVocabSize));
+  app.add_option("--vocab-size", options.vocab_size)
+      ->check(CLI::Range(1, tokendraw::kMaxVocabSize));
   app.add_option("--gpu-type", options.gpu_type)->transform(types);
   app.add_option("--cpu-type", options.cpu_type)->transform(types);
-  app.add_option("--batches", options.batches, "On the GPU")->delimiter(',')->check(CLI::PositiveNumber);
-  app.add_option("--recorded", options.recorded, "A file from record_logits")->check(CLI::ExistingFile);
+  app.add_option("--batches", options.batches, "On the GPU")
+      ->delimiter(',')
+      ->check(CLI::PositiveNumber);
+  app.add_option("--recorded", options.recorded, "A file from record_logits")
+      ->check(CLI::ExistingFile);
   app.add_option("--seconds", options.seconds, "For each CPU cell")->check(CLI::PositiveNumber);
   CLI11_PARSE(app, argc, argv);
 

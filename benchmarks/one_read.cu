@@ -38,7 +38,8 @@ void readOnce(const tokendraw::Tensor& tensor, tokendraw::Stream stream) {
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{blocks, kThreads, 0, stream, &early, kernel.ptxVersion >= 90 ? 1U : 0U};
+  const cudaLaunchConfig_t config{blocks, kThreads, 0,
+                                  stream, &early,   kernel.ptxVersion >= 90 ? 1U : 0U};
   check(cudaLaunchKernelEx(&config, readVectors, static_cast<const uint4*>(tensor.raw()), count));
 }
 

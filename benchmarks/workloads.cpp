@@ -29,7 +29,8 @@ Request penalised(int32_t row, int32_t vocab_size, size_t length, bool distinct)
   std::set<int32_t> seen;
   for (size_t made = 0; made < length;) {
     const int32_t id = likelyId(random, vocab_size);
-    if (distinct && 2 * length < static_cast<size_t>(vocab_size) && !seen.insert(id).second) continue;
+    if (distinct && 2 * length < static_cast<size_t>(vocab_size) && !seen.insert(id).second)
+      continue;
     (3 * made++ < 2 * length ? request.prompt : request.output).push_back(id);
   }
   return request;
@@ -50,7 +51,8 @@ Request mixed(int32_t row, int32_t vocab_size) {
   request.top_k = oneIn(2) ? 0 : static_cast<int32_t>(between(5, 200));
   request.top_p = oneIn(3) ? 1 : between(0.7F, 0.98F);
   request.min_p = oneIn(5) ? between(0.01F, 0.1F) : 0;
-  if (oneIn(2)) request.repetition_penalty = 1, request.presence_penalty = request.frequency_penalty = 0;
+  if (oneIn(2))
+    request.repetition_penalty = 1, request.presence_penalty = request.frequency_penalty = 0;
   if (oneIn(8)) request.logit_bias = {{id(), 2.0F}, {id(), -100.0F}};
   if (oneIn(8)) request.bad_words = {{id()}, {id(), id()}};
   if (oneIn(16)) request.no_repeat_ngram_size = 3;
@@ -61,12 +63,14 @@ Request mixed(int32_t row, int32_t vocab_size) {
 
 std::vector<Workload> makeWorkloads() {
   const auto plain = [](const char* name, const Request& request) {
-    return Workload{name, [request](int32_t, int32_t) { return request; }, {"sample", "step", "forward"}};
+    return Workload{
+        name, [request](int32_t, int32_t) { return request; }, {"sample", "step", "forward"}};
   };
   const auto history = [](const char* name, size_t length, bool distinct) {
-    return Workload{name,
-                    [=](int32_t row, int32_t size) { return penalised(row, size, length, distinct); },
-                    {"step", "forward"}};
+    return Workload{
+        name,
+        [=](int32_t row, int32_t size) { return penalised(row, size, length, distinct); },
+        {"step", "forward"}};
   };
   const auto servingTop5 = [](int32_t row, int32_t vocab_size) {
     Request request = serving(row, vocab_size);

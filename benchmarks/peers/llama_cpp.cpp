@@ -10,8 +10,8 @@ namespace {
 
 /// The same stages in the same order as ours, so that the kept sets agree.
 std::shared_ptr<llama_sampler> makeChain(const tokendraw::Request& request) {
-  std::shared_ptr<llama_sampler> chain(llama_sampler_chain_init(llama_sampler_chain_default_params()),
-                                       llama_sampler_free);
+  std::shared_ptr<llama_sampler> chain(
+      llama_sampler_chain_init(llama_sampler_chain_default_params()), llama_sampler_free);
   const auto add = [&](llama_sampler* stage) { llama_sampler_chain_add(chain.get(), stage); };
   const auto history = static_cast<int32_t>(request.prompt.size() + request.output.size());
   if (history > 0) {

@@ -6,7 +6,9 @@
 namespace tokendraw::kernels::cuda {
 
 inline constexpr int kLanes = 32;
-inline constexpr int kThreads = 512;
+/// Every warp repeats a row's control flow, so more warps would slow it; they would also halve the
+/// registers of each.
+inline constexpr int kThreads = 256;
 inline constexpr int kWarps = kThreads / kLanes;
 inline constexpr uint32_t kAllLanes = ~0U;
 
@@ -40,12 +42,18 @@ struct WarpSum {
 };
 
 /// Gives lane w the `value` of warp w's last lane, and the lanes beyond the last warp 0.
+/// The block must meet a barrier before `by_warp` is used again.
+template <class T>
+TD_SHARED T shareAmongWarps(T value, T (&by_warp)[kWarps]) {
+  if (laneIndex() == kLanes - 1) by_warp[warpIndex()] = value;
+  __syncthreads();
+  return laneIndex() < kWarps ? by_warp[laneIndex()] : 0;
+}
+
 template <class T>
 TD_SHARED T acrossWarps(T value) {
   __shared__ T by_warp[kWarps];
-  if (laneIndex() == kLanes - 1) by_warp[warpIndex()] = value;
-  __syncthreads();
-  value = laneIndex() < kWarps ? by_warp[laneIndex()] : 0;
+  value = shareAmongWarps(value, by_warp);
   __syncthreads();
   return value;
 }
@@ -66,14 +74,20 @@ struct Prefix {
   T total;
 };
 
+/// The sum over this lane and the lower ones.
 template <class T>
-TD_SHARED Prefix<T> blockPrefix(T value) {
-  T through = value;
+TD_SHARED T warpPrefix(T value) {
 #pragma unroll
   for (int step = 1; step < kLanes; step *= 2) {
-    const T lower = __shfl_up_sync(kAllLanes, through, step);
-    if (laneIndex() >= step) through += lower;
+    const T lower = __shfl_up_sync(kAllLanes, value, step);
+    if (laneIndex() >= step) value += lower;
   }
+  return value;
+}
+
+template <class T>
+TD_SHARED Prefix<T> blockPrefix(T value) {
+  const T through = warpPrefix(value);
   const T warp_total = acrossWarps(through);
   const T earlier_warps = WarpSum{}(laneIndex() < warpIndex() ? warp_total : 0);
   return {earlier_warps + through - value, WarpSum{}(warp_total)};

@@ -59,38 +59,57 @@ TD_SHARED T& inBlock(T& variable, [[maybe_unused]] int block) {
 /// a microsecond quicker than a cluster barrier, since no sender waits for its writes.
 class Mailbox {
  public:
-  /// All threads of the cluster call this before any sends.
+  /// All threads of the cluster call this, and then `awaitOpen` before they send.
   TD_SHARED void open() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
     if (clusterSize() == 1) return;
-    TD_HOPPER(if (threadIndex() == 0) {
+    if (threadIndex() == 0) {
       asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(address(this)) : "memory");
       asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    }  //
-              asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" :: : "memory");)
+    }
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+#endif
   }
 
-  /// Writes an eight-byte variable in one block.
+  TD_SHARED static void awaitOpen() {
+    TD_HOPPER(if (clusterSize() > 1) asm volatile("barrier.cluster.wait;" :: : "memory");)
+  }
+
+  /// Writes a variable of 4 or 16 bytes in one block.
   template <class T>
-  TD_SHARED void send(T& variable, uint32_t low, uint32_t high, [[maybe_unused]] int block) {
-    static_assert(sizeof(T) == sizeof(uint2) && alignof(T) == alignof(uint2));
+  TD_SHARED void send(T& variable, const T& value, [[maybe_unused]] int block) {
+    static_assert(sizeof(T) == alignof(T) && (sizeof(T) == 4 || sizeof(T) == 16));
     if (clusterSize() == 1) {
-      const uint2 words{low, high};
-      memcpy(&variable, &words, sizeof words);
+      variable = value;
       return;
     }
-    TD_HOPPER(asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.b32 "
-                           "[%0], {%1, %2}, [%3];" ::"r"(remote(&variable, block)),
-                           "r"(low), "r"(high), "r"(remote(this, block)));)
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    uint32_t words[sizeof(T) / 4];
+    memcpy(words, &value, sizeof words);
+    const uint32_t to = remote(&variable, block);
+    const uint32_t barrier = remote(this, block);
+    if constexpr (sizeof(T) == 4) {
+      asm volatile(
+          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
+              to),
+          "r"(words[0]), "r"(barrier));
+    } else {
+      asm volatile(
+          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, "
+          "%4}, [%5];" ::"r"(to),
+          "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"(barrier));
+    }
+#endif
   }
 
-  /// All threads of the block wait until `count` variables have been written.
-  TD_SHARED void receive([[maybe_unused]] int count) {
+  /// All threads of the block wait until this many bytes have been written.
+  TD_SHARED void receive([[maybe_unused]] int bytes) {
     if (clusterSize() == 1) return __syncthreads();
     TD_HOPPER(
         if (threadIndex() == 0) {
           asm volatile(
               "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address(this)),
-              "r"(count * 8)
+              "r"(bytes)
               : "memory");
         }  //
         for (uint32_t done = 0; done == 0;) {

@@ -32,7 +32,10 @@ constexpr T smaller(T a, T b) {
   return a < b ? a : b;
 }
 
-constexpr int32_t divideUp(int32_t count, int32_t size) { return (count + size - 1) / size; }
+/// For a count that is not negative.
+constexpr int32_t divideUp(int32_t count, uint32_t size) {
+  return static_cast<int32_t>((count + size - 1) / size);
+}
 
 #ifdef __CUDACC__
 
@@ -43,6 +46,11 @@ TD_SHARED double doubleFromBits(uint64_t bits) {
   return __longlong_as_double(static_cast<int64_t>(bits));
 }
 TD_SHARED int32_t highestBit(uint32_t bits) { return 31 - __clz(static_cast<int>(bits)); }
+TD_SHARED uint64_t wideProduct(uint32_t a, uint32_t b) {
+  uint64_t product;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+}
 TD_SHARED float atLeast(float x, float least) { return fmaxf(x, least); }
 TD_SHARED uint32_t nearestUint32(float x) { return __float2uint_rn(x); }
 TD_SHARED uint64_t nearestUint64(float x) { return __float2ull_rn(x); }
@@ -51,6 +59,12 @@ TD_SHARED uint64_t nearestUint64(float x) { return __float2ull_rn(x); }
 TD_SHARED float roughLog2(float x) {
   float result;
   asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+TD_SHARED float roughReciprocal(float x) {
+  float result;
+  asm("rcp.approx.f32 %0, %1;" : "=f"(result) : "f"(x));
   return result;
 }
 
@@ -69,10 +83,12 @@ TD_SHARED uint64_t bitsOf(double x) { return std::bit_cast<uint64_t>(x); }
 TD_SHARED float floatFromBits(uint32_t bits) { return std::bit_cast<float>(bits); }
 TD_SHARED double doubleFromBits(uint64_t bits) { return std::bit_cast<double>(bits); }
 TD_SHARED int32_t highestBit(uint32_t bits) { return 31 - std::countl_zero(bits); }
+TD_SHARED uint64_t wideProduct(uint32_t a, uint32_t b) { return uint64_t{a} * b; }
 TD_SHARED float atLeast(float x, float least) { return larger(x, least); }
 TD_SHARED uint32_t nearestUint32(float x) { return static_cast<int32_t>(std::nearbyint(x)); }
 TD_SHARED uint64_t nearestUint64(float x) { return static_cast<int64_t>(std::nearbyint(x)); }
 TD_SHARED float roughLog2(float x) { return std::log2(x); }
+TD_SHARED float roughReciprocal(float x) { return 1 / x; }
 
 TD_SHARED uint32_t compareAndSwap(uint32_t* word, uint32_t expected, uint32_t desired) {
   const uint32_t found = *word;

@@ -87,17 +87,19 @@ kernels::LogitRows checkLogits(const Tensor& logits, int32_t vocab_size, Device 
 }
 
 kernels::OutputRows checkOutputs(const Outputs& outputs, int32_t rows, Device device) {
+  kernels::OutputRows bound;
   const auto bind = [&]<class T>(T*& pointer, const char* name, const Tensor& tensor,
                                  int rank = 1) {
     if (!tensor) return;
     const Argument argument(name, tensor);
     argument.reachableBy(device).ofRank(rank);
+    bound.beyond_status = true;
     pointer =
         argument.must(tensor.shape()[0] >= rows, "have at least ", rows, " rows").pointer<T>();
   };
-  kernels::OutputRows bound;
   bind(bound.tokens, "outputs.tokens", outputs.tokens);
   bind(bound.status, "outputs.status", outputs.status);
+  bound.beyond_status = false;
   bind(bound.stop_words, "outputs.stop_words", outputs.stop_words);
   bind(bound.logprobs, "outputs.logprobs", outputs.logprobs);
   bind(bound.cum_logprobs, "outputs.cum_logprobs", outputs.cum_logprobs);

@@ -37,12 +37,13 @@ class PenaltyLayer final : public Layer {
   }
 
   static kernels::Penalties checked(kernels::Penalties penalties) {
-    require(std::isfinite(penalties.repetition) && penalties.repetition > 0,
+    require(std::isnormal(penalties.repetition) && penalties.repetition > 0,
             "repetition_penalty must be finite and positive, got ", penalties.repetition);
     require(std::isfinite(penalties.presence), "presence_penalty must be finite, got ",
             penalties.presence);
     require(std::isfinite(penalties.frequency), "frequency_penalty must be finite, got ",
             penalties.frequency);
+    penalties.inverse_repetition = 1 / penalties.repetition;
     return penalties;
   }
 };

@@ -37,6 +37,10 @@ kernels::SampleJob makeJob(const Tensor& logits, const SampleParams& params,
   job.top_k = checkPerRow<int64_t>("top_k", params.top_k, rows, device, requireTopK);
   job.top_p = checkPerRow<float>("top_p", params.top_p, rows, device, requireProbability);
   job.min_p = checkPerRow<float>("min_p", params.min_p, rows, device, requireProbability);
+  job.more_per_row =
+      params.temperature.each || params.top_k.each || params.top_p.each || params.min_p.each;
+  job.sampling_for_all =
+      job.samplingOf(job.temperature.all, job.top_k.all, job.top_p.all, job.min_p.all);
   requireNotNegative("threads", params.threads);
   return job;
 }
@@ -93,6 +97,7 @@ void score(const Tensor& logits, const Tensor& tokens, const SampleParams& param
   job.given = checkPerRow<int64_t>(
       "tokens", PerRow<int32_t>(tokens), job.logits.rows, device,
       [&](const char* name, int64_t id) { requireId(name, id, job.logits.vocab_size); });
+  job.more_per_row = true;
   run(job, device, params.threads, stream);
 }
 

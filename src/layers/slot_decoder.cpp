@@ -31,6 +31,8 @@ DecoderConfig checked(DecoderConfig config) {
   require(config.bias.empty() || std::cmp_equal(config.bias.size(), config.vocab_size),
           "bias must be empty or have ", config.vocab_size, " values, got ", config.bias.size());
   for (int32_t id = 0; const float bias : config.bias) requireBias("bias", id++, bias);
+  if (!config.bias.empty())
+    config.bias.resize(size_t{kernels::kTileSize} * kernels::tileCount(config.vocab_size));
   return config;
 }
 

@@ -6,19 +6,19 @@ namespace {
 
 class TemperatureLayer final : public Layer {
   void admit(const Request& request, SlotImage& image) const override {
-    image.record.sampling.temperature = checked(request.temperature);
+    image.record.sampling.setTemperature(checked(request.temperature));
     image.record.seed = request.seed ? *request.seed : freshSeed();
   }
 
   void setup(SetupArgs& args, int32_t row, kernels::BatchRecord& record) const override {
-    record.sampling.temperature = checked(args.find<float>("temperature", row).value_or(1));
+    record.sampling.setTemperature(checked(args.find<float>("temperature", row).value_or(1)));
     const auto seed = args.find<uint64_t>("random_seed", row);
     record.seed = seed ? *seed : freshSeed();
   }
 
   static float checked(float temperature) {
     requireTemperature("temperature", temperature);
-    return kernels::effectiveTemperature(temperature);
+    return temperature;
   }
 };
 

@@ -9,18 +9,18 @@ class TopKLayer final : public Layer {
 
  private:
   void admit(const Request& request, SlotImage& image) const override {
-    image.record.sampling.top_k = checked("top_k", request.top_k, image.config().vocab_size);
+    image.record.sampling.setTopK(checked("top_k", request.top_k), image.config().vocab_size);
   }
 
   void setup(SetupArgs& args, int32_t row, kernels::BatchRecord& record) const override {
     const int64_t top_k = args.find<int64_t>("runtime_top_k", row).value_or(0);
-    record.sampling.top_k = checked("runtime_top_k", top_k, args.vocabSize());
+    record.sampling.setTopK(checked("runtime_top_k", top_k), args.vocabSize());
   }
 
-  int32_t checked(std::string_view field, int64_t top_k, int32_t vocab_size) const {
+  int64_t checked(std::string_view field, int64_t top_k) const {
     requireTopK(field, top_k);
     require(enabled_ || top_k <= 0, field, " is ", top_k, ", and this layer has no top-k");
-    return kernels::effectiveTopK(top_k, vocab_size);
+    return top_k;
   }
 
   bool enabled_;

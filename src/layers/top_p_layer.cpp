@@ -11,14 +11,14 @@ class TopPLayer final : public Layer {
  private:
   void admit(const Request& request, SlotImage& image) const override {
     image.record.sampling.top_p = checked("top_p", request.top_p, 1);
-    image.record.sampling.min_p = checked("min_p", request.min_p, 0);
+    image.record.sampling.setMinP(checked("min_p", request.min_p, 0));
   }
 
   void setup(SetupArgs& args, int32_t row, kernels::BatchRecord& record) const override {
     const auto read = [&](std::string_view key, float off) {
       return checked(key, args.find<float>(key, row).value_or(off), off);
     };
-    record.sampling.min_p = read("runtime_min_p", 0);
+    record.sampling.setMinP(read("runtime_min_p", 0));
     kernels::TopPDecay decay{.factor = read("top_p_decay", 1), .least = read("top_p_min", 0)};
     const int64_t reset_id = args.find<int64_t>("top_p_reset_ids", row).value_or(-1);
     if (reset_id != -1) requireId("top_p_reset_ids", reset_id, args.vocabSize());

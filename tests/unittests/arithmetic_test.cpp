@@ -21,8 +21,9 @@ using testing::ElementsAre;
 TEST(Philox, GivesThePublishedAnswers) {
   EXPECT_THAT(kernels::philox({{0, 0, 0, 0}}, 0).words,
               ElementsAre(0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8));
-  EXPECT_THAT(kernels::philox({{0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}}, 0x299f31d0a4093822).words,
-              ElementsAre(0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1));
+  EXPECT_THAT(
+      kernels::philox({{0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}}, 0x299f31d0a4093822).words,
+      ElementsAre(0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1));
 }
 
 #if TOKENDRAW_CUDA
@@ -33,7 +34,9 @@ TEST(Philox, EqualsCuRand) {
     const uint4 counter{word(), word(), word(), word()};
     const uint2 key{word(), word()};
     const uint4 expected = curand_Philox4x32_10(counter, key);
-    ASSERT_THAT(kernels::philox({{counter.x, counter.y, counter.z, counter.w}}, uint64_t{key.y} << 32 | key.x).words,
+    ASSERT_THAT(kernels::philox({{counter.x, counter.y, counter.z, counter.w}},
+                                uint64_t{key.y} << 32 | key.x)
+                    .words,
                 ElementsAre(expected.x, expected.y, expected.z, expected.w));
   }
 }
@@ -44,7 +47,8 @@ TEST(Logarithm, IsAccurateEverywhere) {
   Cases cases(2);
   for (int i = 0; i < 100000; ++i) {
     const double offset = std::ldexp(static_cast<double>(cases.bits()), -cases.between(65, 115));
-    const double x = cases.pick({1 - offset, 1 + offset, std::ldexp(1 + offset, cases.between(-900, 900))});
+    const double x =
+        cases.pick({1 - offset, 1 + offset, std::ldexp(1 + offset, cases.between(-900, 900))});
     ASSERT_NEAR(kernels::naturalLog(x), std::log(x), 1e-15 * std::abs(std::log(x))) << x;
   }
 }
@@ -77,8 +81,9 @@ TEST(Clocks, AreFiniteAndPositiveForExtremeWords) {
     EXPECT_NEAR(kernels::roughExponential(word, 0.5F) / exact, 1, 1e-4) << word;
   }
   EXPECT_GT(kernels::exponential(0, 0x1p-52), 0);
-  const double latest = kernels::exponential((uint64_t{1} << 52) - 1, 0x1p-52) / kernels::kTileSize +
-                        kernels::exponential(~0U, 0x1p-32);
+  const double latest =
+      kernels::exponential((uint64_t{1} << 52) - 1, 0x1p-52) / kernels::kTileSize +
+      kernels::exponential(~0U, 0x1p-32);
   EXPECT_GT(-std::log2(latest), kernels::kLeastWinningScore + kernels::kScoreMargin);
 }
 

@@ -26,7 +26,8 @@ Results randomSteps() {
       Rows rows = cases.rows(kBatch, kVocabSize, type);
       rows[cases.between(0, kBatch - 1)][9] = kNan;
       rows[cases.between(0, kBatch - 1)][9] = kInf;
-      std::ranges::copy(rig.step(decoder, rows, slots, {.mask = step_mask}, 20, {type}), std::back_inserter(all));
+      std::ranges::copy(rig.step(decoder, rows, slots, {.mask = step_mask}, 20, {type}),
+                        std::back_inserter(all));
     }
   }
   return all;
@@ -45,7 +46,8 @@ TEST(Cpu, EveryInstructionSetGivesTheSameResults) {
 
 TEST(Cpu, ReadsNothingOutsideARow) {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  auto* pages = static_cast<char*>(mmap(nullptr, 4 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  auto* pages =
+      static_cast<char*>(mmap(nullptr, 4 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   ASSERT_EQ(mprotect(pages + page, 2 * page, PROT_READ), 0);
   Rig rig(Device::kCpu);
   for (const DataType type : kLogitTypes) {

@@ -24,8 +24,10 @@ class CudaAgreement : public OnGpu {
       const Results results = gpu_.sample(gpu_logits, gpu_params, top_width);
       const Ids tokens = gpu_.sampleTokens(gpu_logits, gpu_params);
       for (int32_t row = 0; row < batch; ++row) {
-        ASSERT_EQ(results[row], expected[row]) << "V " << vocab_size << " batch " << batch << " " << describe(requests[row]);
-        ASSERT_EQ(tokens[row], expected[row].token) << "V " << vocab_size << " batch " << batch << " " << describe(requests[row]);
+        ASSERT_EQ(results[row], expected[row])
+            << "V " << vocab_size << " batch " << batch << " " << describe(requests[row]);
+        ASSERT_EQ(tokens[row], expected[row].token)
+            << "V " << vocab_size << " batch " << batch << " " << describe(requests[row]);
       }
       draws_ += batch;
     }
@@ -45,7 +47,8 @@ TEST_F(CudaAgreement, ForEveryClusterSize) {
 
 TEST_F(CudaAgreement, OnRealVocabulariesAtScale) {
   for (const int32_t vocab_size : {32000, 50257, 151936, 262144}) {
-    for (const int32_t batch : {1, 8, 17, 64, 130, 300}) compare(vocab_size, batch, 400 / batch + 2);
+    for (const int32_t batch : {1, 8, 17, 64, 130, 300})
+      compare(vocab_size, batch, 400 / batch + 2);
   }
   compare(kMaxVocabSize, 12, 8);
 }

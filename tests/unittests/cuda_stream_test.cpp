@@ -13,7 +13,9 @@ namespace {
 
 class OwnStream {
  public:
-  OwnStream() { EXPECT_EQ(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), cudaSuccess); }
+  OwnStream() {
+    EXPECT_EQ(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), cudaSuccess);
+  }
   OwnStream(const OwnStream&) = delete;
   OwnStream& operator=(const OwnStream&) = delete;
   ~OwnStream() { cudaStreamDestroy(stream_); }
@@ -68,7 +70,8 @@ void replayAgainstCpu(int32_t vocab_size, int32_t rows, int replays) {
   // Each step takes a window of one pool of rows.
   Rows pool(size_t{2} * rows + 40);
   for (Row& row : pool) {
-    row = cases.oneIn(3) ? cases.row(vocab_size, DataType::kBf16) : cases.chattyRow(vocab_size, DataType::kBf16);
+    row = cases.oneIn(3) ? cases.row(vocab_size, DataType::kBf16)
+                         : cases.chattyRow(vocab_size, DataType::kBf16);
   }
   const Tensor host_pool = cpu.logits(pool, {DataType::kBf16});
   const StepMasks first_masks(cases, rows, vocab_size);
@@ -85,7 +88,8 @@ void replayAgainstCpu(int32_t vocab_size, int32_t rows, int replays) {
     const StepMasks masks(cases, rows, vocab_size);
     const StepInputs host{host_pool.slice(cases.between(0, rows + 40), rows), Tensor::of(slots),
                           masks.tensor(), Tensor::of(masks.of_row)};
-    for (const auto field : {&StepInputs::logits, &StepInputs::slots, &StepInputs::mask, &StepInputs::mask_rows}) {
+    for (const auto field :
+         {&StepInputs::logits, &StepInputs::slots, &StepInputs::mask, &StepInputs::mask_rows}) {
       copy(inputs.*field, host.*field, stream);
     }
     graph.replay();
@@ -151,8 +155,10 @@ TEST_F(CudaStreams, NoCallWaitsForABusyStreamAtScale) {
 
   // The stream stands still until this test lets it go, so a call that waited would hang.
   std::atomic<bool> open = false;
-  ASSERT_EQ(cudaLaunchHostFunc(stream, [](void* gate) { static_cast<std::atomic<bool>*>(gate)->wait(false); }, &open),
-            cudaSuccess);
+  ASSERT_EQ(
+      cudaLaunchHostFunc(
+          stream, [](void* gate) { static_cast<std::atomic<bool>*>(gate)->wait(false); }, &open),
+      cudaSuccess);
   serve();
   EXPECT_EQ(cudaStreamQuery(stream), cudaErrorNotReady);
   open = true;
@@ -176,8 +182,11 @@ TEST_F(CudaStreams, TwoDecodersOnTwoThreadsAtScale) {
     Rig rig(device, stream);
     Cases cases(seed);
     DynamicDecodeLayer decoder(rig.config(8200, 1, kSteps));
-    const Slot slot = decoder.add({.seed = seed, .top_k = seed == 1 ? 0 : 20, .top_p = 0.9F, .frequency_penalty = 1e-4F}, stream);
-    const StepInputs inputs{rig.logits({cases.chattyRow(8200, DataType::kFp32)}), rig.put(Ids{slot.index})};
+    const Slot slot = decoder.add(
+        {.seed = seed, .top_k = seed == 1 ? 0 : 20, .top_p = 0.9F, .frequency_penalty = 1e-4F},
+        stream);
+    const StepInputs inputs{rig.logits({cases.chattyRow(8200, DataType::kFp32)}),
+                            rig.put(Ids{slot.index})};
     const Outputs outputs{rig.put(Ids(1))};
     for (int32_t step = 0; step < kSteps; ++step) decoder.step(inputs, outputs, stream);
     return decoder.tokens(slot, stream);
@@ -186,7 +195,8 @@ TEST_F(CudaStreams, TwoDecodersOnTwoThreadsAtScale) {
   {
     std::vector<std::jthread> threads;
     for (size_t i = 0; i < tokens.size(); ++i) {
-      threads.emplace_back([&, i] { tokens[i] = decode(i < 2 ? Device::kCuda : Device::kCpu, 1 + i % 2); });
+      threads.emplace_back(
+          [&, i] { tokens[i] = decode(i < 2 ? Device::kCuda : Device::kCpu, 1 + i % 2); });
     }
   }
   EXPECT_EQ(tokens[0].size(), kSteps);

@@ -22,8 +22,11 @@ class Host {
   Host(Rig& rig, int32_t batch, int32_t vocab_size, int32_t max_length, int32_t padding = 0)
       : layer(vocab_size, vocab_size + padding, 0, nullptr, rig.allocator(),
               [this](LogLevel, std::string_view message) { messages.emplace_back(message); }),
-        rig_(rig), batch_(batch), padding_(padding) {
-    outputs.insert("output_ids", rig.put(Ids(static_cast<size_t>(max_length) * batch, kUnwritten)).view({max_length, batch, 1}));
+        rig_(rig),
+        batch_(batch),
+        padding_(padding) {
+    outputs.insert("output_ids", rig.put(Ids(static_cast<size_t>(max_length) * batch, kUnwritten))
+                                     .view({max_length, batch, 1}));
     set("max_input_length", Ids{0});
   }
 
@@ -68,7 +71,8 @@ class Host {
   std::deque<Buffer> held_;
 };
 
-Tensor wordLists(Rig& rig, const std::vector<Request>& requests, std::vector<Ids> Request::* field) {
+Tensor wordLists(Rig& rig, const std::vector<Request>& requests,
+                 std::vector<Ids> Request::* field) {
   constexpr int32_t kSize = 16;
   Ids planes(requests.size() * 2 * kSize, -1);
   for (int32_t* tokens = planes.data(); const Request& request : requests) {
@@ -110,7 +114,8 @@ TEST_P(Forward, AMicroBatchTouchesOnlyItsRows) {
   host.want<int32_t>("sequence_length");
   host.setup();
   std::set<Ids> seen;
-  for (int32_t step = 0; step < 50; ++step) seen.insert(host.forward(step, Rows(6, logsOf({0.4F, 0.3F, 0.2F, 0.1F}))));
+  for (int32_t step = 0; step < 50; ++step)
+    seen.insert(host.forward(step, Rows(6, logsOf({0.4F, 0.3F, 0.2F, 0.1F}))));
   constexpr int32_t kNo = kUnwritten;
   EXPECT_THAT(seen, ElementsAre(Ids{kNo, kNo, 0, 0, kNo, kNo}, Ids{kNo, kNo, 1, 0, kNo, kNo}));
   EXPECT_THAT(host.get<int32_t>("sequence_length"), ElementsAre(0, 0, 50, 50, 0, 0));
@@ -146,12 +151,18 @@ void describeRequests(Host& host, Rig& rig, Cases& cases, std::vector<Request>& 
   const Ids end_ids = column([](const Request& request) { return request.end_ids[0]; });
   host.set("end_id", end_ids);
   if (cases.oneIn(2)) host.inputs.insert("end_id", rig.put(end_ids));
-  host.inputs.insert("input_lengths", rig.put(column([](const Request& request) { return static_cast<int32_t>(request.prompt.size()); })));
-  host.inputs.insert("sequence_limit_length", rig.put(column([&](const Request& request) { return max_input_length + request.max_new_tokens - 1; })));
+  host.inputs.insert("input_lengths", rig.put(column([](const Request& request) {
+    return static_cast<int32_t>(request.prompt.size());
+  })));
+  host.inputs.insert("sequence_limit_length", rig.put(column([&](const Request& request) {
+    return max_input_length + request.max_new_tokens - 1;
+  })));
   host.inputs.insert("bad_words_list", wordLists(rig, requests, &Request::bad_words));
   host.inputs.insert("stop_words_list", wordLists(rig, requests, &Request::stop_words));
   for (int32_t step = 0; step < max_input_length; ++step) {
-    const Ids ids = column([&](const Request& request) { return step < std::ssize(request.prompt) ? request.prompt[step] : 1; });
+    const Ids ids = column([&](const Request& request) {
+      return step < std::ssize(request.prompt) ? request.prompt[step] : 1;
+    });
     copy(host.idsAt(step), Tensor::of(ids));
   }
 }
@@ -172,7 +183,8 @@ TEST_P(Forward, MatchesTheReferenceOnRandomBatches) {
     host.want<int32_t>("sequence_length");
     host.want<Status>("status");
     host.want<float>("cum_log_probs");
-    host.outputs.insert("output_log_probs", rig_.put(Row(size_t{kSteps} * kBatch)).view({kSteps, kBatch, 1}));
+    host.outputs.insert("output_log_probs",
+                        rig_.put(Row(size_t{kSteps} * kBatch)).view({kSteps, kBatch, 1}));
     host.setup();
 
     std::vector<double> sums(kBatch);
@@ -196,7 +208,9 @@ TEST_P(Forward, MatchesTheReferenceOnRandomBatches) {
         const Status status = reference::ending(request, 1000).first;
         ASSERT_EQ(host.get<Status>("status")[row], status);
         ASSERT_EQ(host.get<uint8_t>("finished")[row], status != Status::kRunning ? 1 : 0);
-        const double logprob = request.temperature > 0 ? reference::logSoftmax(values, request.temperature)[tokens[row]] : 0;
+        const double logprob = request.temperature > 0
+                                   ? reference::logSoftmax(values, request.temperature)[tokens[row]]
+                                   : 0;
         sums[row] += logprob;
         ASSERT_NEAR(host.get<float>("output_log_probs")[step * kBatch + row], logprob, 1e-4);
       }
@@ -264,12 +278,14 @@ TEST_P(Forward, BadValuesInTensorsFailOnlyTheirRow) {
   host.set("max_input_length", Ids{1});
   copy(host.idsAt(0), Tensor::of(Ids{0, 3, 0, 0, 0, 0}));
   host.inputs.insert("input_lengths", rig_.put(Ids{1, 1, 2, 1, 1, 1}));
-  host.inputs.insert("bad_words_list", rig_.put(Ids{0, -1, 0, -1, 0, -1, 3, 1, 0, 2, 1, 1}).view({6, 2, 1}));
+  host.inputs.insert("bad_words_list",
+                     rig_.put(Ids{0, -1, 0, -1, 0, -1, 3, 1, 0, 2, 1, 1}).view({6, 2, 1}));
   host.want<Status>("status");
   host.setup();
   EXPECT_THAT(host.forward(1, Rows(6, {0, 9, 5})), ElementsAre(1, 0, 0, 0, 0, 2));
   using enum Status;
-  EXPECT_THAT(host.get<Status>("status"), ElementsAre(kRunning, kBadInput, kBadInput, kBadInput, kBadInput, kRunning));
+  EXPECT_THAT(host.get<Status>("status"),
+              ElementsAre(kRunning, kBadInput, kBadInput, kBadInput, kBadInput, kRunning));
 
   host.inputs.insert("bad_words_list", rig_.put(Ids{1, 1}).view({2, 1}));
   EXPECT_EQ(host.forward(1, Rows(6, {0, 9, 5}))[0], 2) << "one list may serve all rows";
@@ -311,16 +327,20 @@ TEST_P(Forward, RefusesByKey) {
   const Ids large{4};
   expectRefused(host.inputs, "temperature", Tensor::of(three_floats));
   expectRefused(host.inputs, "runtime_top_k", Tensor::of(negative));
-  for (const char* key : {"temperature", "runtime_top_p", "runtime_min_p", "repetition_penalty", "top_p_decay"}) {
+  for (const char* key :
+       {"temperature", "runtime_top_p", "runtime_min_p", "repetition_penalty", "top_p_decay"}) {
     expectRefused(host.inputs, key, Tensor::of(negative));
   }
-  for (const char* key : {"step", "max_input_length", "ite", "local_batch_size", "top_p_reset_ids"}) {
+  for (const char* key :
+       {"step", "max_input_length", "ite", "local_batch_size", "top_p_reset_ids"}) {
     expectRefused(host.inputs, key, Tensor::of(large));
   }
-  for (const char* key : {"logits", "embedding_bias", "input_lengths", "sequence_limit_length", "stop_words_list", "bad_words_list"}) {
+  for (const char* key : {"logits", "embedding_bias", "input_lengths", "sequence_limit_length",
+                          "stop_words_list", "bad_words_list"}) {
     expectRefused(host.inputs, key, rig_.put(Row(5)));
   }
-  for (const char* key : {"output_ids", "finished", "sequence_length", "cum_log_probs", "output_log_probs", "status", "should_stop"}) {
+  for (const char* key : {"output_ids", "finished", "sequence_length", "cum_log_probs",
+                          "output_log_probs", "status", "should_stop"}) {
     expectRefused(host.outputs, key, rig_.put(Ids(5)));
   }
   expectRefused(host.inputs, "logits", {});

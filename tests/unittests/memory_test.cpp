@@ -82,17 +82,19 @@ void failEachAllocation(Device device, Work work) {
 }
 
 TEST_P(Memory, SlotsSurviveEveryFailedAllocation) {
-  failEachAllocation(GetParam(), [&](Allocator* allocator, Allocator* host_allocator, auto retrying) {
-    DecoderConfig config = rig_.config(3);
-    config.bias = {0, 0, 1};
-    config.allocator = allocator;
-    config.host_allocator = host_allocator;
-    auto decoder = retrying([&] { return DynamicDecodeLayer(config); });
-    auto buffers = retrying([&] { return OutputBuffers(GetParam(), 1, 2, nullptr, allocator, host_allocator); });
-    const Slot slot = retrying([&] { return decoder.add({.temperature = 0}); });
-    decoder.step({rig_.logits({{0, 0.5F, 0}}), rig_.put(Ids{slot.index})}, buffers.outputs());
-    EXPECT_EQ(decoder.tokens(slot), Ids{2});
-  });
+  failEachAllocation(
+      GetParam(), [&](Allocator* allocator, Allocator* host_allocator, auto retrying) {
+        DecoderConfig config = rig_.config(3);
+        config.bias = {0, 0, 1};
+        config.allocator = allocator;
+        config.host_allocator = host_allocator;
+        auto decoder = retrying([&] { return DynamicDecodeLayer(config); });
+        auto buffers = retrying(
+            [&] { return OutputBuffers(GetParam(), 1, 2, nullptr, allocator, host_allocator); });
+        const Slot slot = retrying([&] { return decoder.add({.temperature = 0}); });
+        decoder.step({rig_.logits({{0, 0.5F, 0}}), rig_.put(Ids{slot.index})}, buffers.outputs());
+        EXPECT_EQ(decoder.tokens(slot), Ids{2});
+      });
 }
 
 TEST_P(Memory, TensorMapsSurviveEveryFailedAllocation) {

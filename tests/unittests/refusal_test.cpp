@@ -15,9 +15,11 @@ TEST_P(Refusal, OfRequests) {
   config.max_biases = config.max_end_ids = 2;
   config.max_word_tokens = 3;
   DynamicDecodeLayer decoder(config);
-  const auto expectRefused = [&](const Request& request, const std::string& field, const std::string& value) {
+  const auto expectRefused = [&](const Request& request, const std::string& field,
+                                 const std::string& value) {
     EXPECT_THAT([&] { decoder.add(request); },
-                testing::ThrowsMessage<Error>(AllOf(testing::StartsWith(field), testing::HasSubstr(value))));
+                testing::ThrowsMessage<Error>(
+                    AllOf(testing::StartsWith(field), testing::HasSubstr(value))));
   };
   for (const int32_t id : {4, -1}) {
     const std::string value = "got " + std::to_string(id);
@@ -55,11 +57,16 @@ TEST_P(Refusal, OfRequests) {
   expectRefused({.prompt = Ids(4), .output = Ids(5)}, "output", "max_length is 8");
 
   // A request at every capacity still fits, in the one slot that none of the above took.
-  const Slot slot = decoder.add({.prompt = Ids(7), .temperature = 0, .logit_bias = {{0, 1}, {3, 2}},
-                                 .bad_words = {{0}, {1}, {2}}, .stop_words = {{0}, {1}, {3}}, .end_ids = {0, 1}});
+  const Slot slot = decoder.add({.prompt = Ids(7),
+                                 .temperature = 0,
+                                 .logit_bias = {{0, 1}, {3, 2}},
+                                 .bad_words = {{0}, {1}, {2}},
+                                 .stop_words = {{0}, {1}, {3}},
+                                 .end_ids = {0, 1}});
   expectRefused({}, "no slot is free", "max_slots is 1");
   const Result result = rig_.step(decoder, {{9, 9, 9, 0}}, {slot.index})[0];
-  EXPECT_EQ(std::tuple(result.token, result.status, result.stop_word), std::tuple(3, Status::kStopWord, 2));
+  EXPECT_EQ(std::tuple(result.token, result.status, result.stop_word),
+            std::tuple(3, Status::kStopWord, 2));
 }
 
 TEST_P(Refusal, OfCallsOnSlots) {
@@ -110,15 +117,18 @@ TEST_P(Refusal, OfStepArguments) {
   EXPECT_REFUSED(step({logits.view({80}), slots}), "logits must have 2 axes");
   EXPECT_REFUSED(step({logits.view({2, 39}), slots}), "logits must have at least 40 columns");
   EXPECT_REFUSED(step({words.view({2, 4}), slots}), "logits must be fp32 or fp16 or bf16");
-  EXPECT_REFUSED(step({{elsewhere, DataType::kFp32, {2, 40}, logits.raw()}, slots}), "logits must be in");
+  EXPECT_REFUSED(step({{elsewhere, DataType::kFp32, {2, 40}, logits.raw()}, slots}),
+                 "logits must be in");
   EXPECT_REFUSED(step({logits}), "slots is missing");
   EXPECT_REFUSED(step({logits, words}), "slots must have 2 elements");
   EXPECT_REFUSED(step({logits, slots, words.view({2, 1})}), "mask must have at least 2 columns");
   EXPECT_REFUSED(step({logits, slots, words.view({1, 2})}), "mask must have at least 2 rows");
   EXPECT_REFUSED(step({logits, slots, words.view({1, 2}), words}), "mask_rows");
   EXPECT_REFUSED(decoder.step({logits, slots}, {}), "outputs.tokens is missing");
-  EXPECT_REFUSED(decoder.step({logits, slots}, {words.view({1})}), "outputs.tokens must have at least 2 rows");
-  EXPECT_REFUSED(decoder.step({logits, slots}, {.tokens = words, .logprobs = words}), "outputs.logprobs must be fp32");
+  EXPECT_REFUSED(decoder.step({logits, slots}, {words.view({1})}),
+                 "outputs.tokens must have at least 2 rows");
+  EXPECT_REFUSED(decoder.step({logits, slots}, {.tokens = words, .logprobs = words}),
+                 "outputs.logprobs must be fp32");
   EXPECT_EQ(decoder.tokens(slot), Ids{});
 }
 
@@ -147,7 +157,8 @@ TEST_P(Refusal, OfPerRowValuesWhereverTheyLie) {
       return;
     }
     call();
-    EXPECT_THAT(toVector<Status>(outputs.status), ElementsAre(Status::kRunning, Status::kBadInput)) << field;
+    EXPECT_THAT(toVector<Status>(outputs.status), ElementsAre(Status::kRunning, Status::kBadInput))
+        << field;
     EXPECT_THAT(toVector<int32_t>(outputs.tokens), ElementsAre(1, 0)) << field;
   };
   const Tensor floats = rig_.put(Row{1, kNan});
@@ -156,7 +167,8 @@ TEST_P(Refusal, OfPerRowValuesWhereverTheyLie) {
   expectSecondRowBad("top_k", [&] { sample(logits, {.top_k = integers}, outputs); });
   expectSecondRowBad("top_p", [&] { sample(logits, {.top_p = floats}, outputs); });
   expectSecondRowBad("min_p", [&] { sample(logits, {.min_p = floats}, outputs); });
-  expectSecondRowBad("position", [&] { sample(logits, {.seed = 1, .position = integers}, outputs); });
+  expectSecondRowBad("position",
+                     [&] { sample(logits, {.seed = 1, .position = integers}, outputs); });
   expectSecondRowBad("tokens", [&] { score(logits, integers, {}, outputs); });
   expectSecondRowBad("tokens", [&] { score(logits, rig_.put(Ids{1, 2}), {}, outputs); });
 }

@@ -17,8 +17,8 @@ TEST_ON_EACH_BACKEND(SampleEdge);
 /// Settings that between them take every path.
 const std::vector<SampleParams>& everyPath() {
   static const std::vector<SampleParams> settings{
-      {.temperature = 0.0F}, {}, {.top_k = 2, .top_p = 0.9F}, {.top_k = 2000},
-      {.top_p = 0.9F}, {.min_p = 0.1F}};
+      {.temperature = 0.0F}, {}, {.top_k = 2, .top_p = 0.9F}, {.top_k = 2000}, {.top_p = 0.9F},
+      {.min_p = 0.1F}};
   return settings;
 }
 
@@ -32,9 +32,11 @@ Ids drawnSet(Rig& rig, const Row& row, const SampleParams& params) {
 }
 
 TEST_P(SampleEdge, ANanRowFailsAlone) {
-  const Results results = rig_.sample({{0, 9, 0}, {kNan, kNan, kNan}, {9, 0, 0}}, {.top_k = 2, .top_p = 0.9F});
+  const Results results =
+      rig_.sample({{0, 9, 0}, {kNan, kNan, kNan}, {9, 0, 0}}, {.top_k = 2, .top_p = 0.9F});
   EXPECT_THAT(tokensOf(results), ElementsAre(1, 0, 0));
-  EXPECT_THAT(statusesOf(results), ElementsAre(Status::kRunning, Status::kInvalidLogits, Status::kRunning));
+  EXPECT_THAT(statusesOf(results),
+              ElementsAre(Status::kRunning, Status::kInvalidLogits, Status::kRunning));
 }
 
 TEST_P(SampleEdge, OneNanOrInfinityAnywhereIsNoticed) {
@@ -43,7 +45,8 @@ TEST_P(SampleEdge, OneNanOrInfinityAnywhereIsNoticed) {
   for (const DataType type : kLogitTypes) {
     Rows rows = cases.rows(40, kVocabSize, type);
     for (Row& row : rows) {
-      row[cases.pick({0, kVocabSize - 1, cases.between(0, kVocabSize - 1)})] = cases.pick({kNan, -kNan, kInf});
+      row[cases.pick({0, kVocabSize - 1, cases.between(0, kVocabSize - 1)})] =
+          cases.pick({kNan, -kNan, kInf});
     }
     const Tensor logits = rig_.logits(rows, {type});
     for (const SampleParams& params : everyPath()) {
@@ -72,15 +75,18 @@ TEST_P(SampleEdge, FewerTokensThanK) {
 
 TEST_P(SampleEdge, TinyTemperature) {
   for (const float temperature : {1e-4F, 1e-38F, 1e-45F}) {
-    const Result result = rig_.sample({{10, 9}}, {.temperature = temperature}, {DataType::kFp16})[0];
+    const Result result =
+        rig_.sample({{10, 9}}, {.temperature = temperature}, {DataType::kFp16})[0];
     EXPECT_EQ(result.token, 0);
     EXPECT_EQ(result.sampled_logprob, 0);
-    EXPECT_TRUE(reference::fits(rig_.frequencies({10, 9, 10}, {.temperature = temperature}, 2000), {0.5, 0, 0.5}));
+    EXPECT_TRUE(reference::fits(rig_.frequencies({10, 9, 10}, {.temperature = temperature}, 2000),
+                                {0.5, 0, 0.5}));
   }
 }
 
 TEST_P(SampleEdge, HugeK) {
-  EXPECT_TRUE(reference::fits(rig_.frequencies({0, 0, 0}, {.top_k = 2147483647}, 9000), std::vector(3, 1.0 / 3)));
+  EXPECT_TRUE(reference::fits(rig_.frequencies({0, 0, 0}, {.top_k = 2147483647}, 9000),
+                              std::vector(3, 1.0 / 3)));
 }
 
 TEST_P(SampleEdge, KAbove1024) {
@@ -109,7 +115,8 @@ TEST_P(SampleEdge, OddSizesAtAnyAddress) {
     for (const DataType type : kLogitTypes) {
       for (const int32_t offset : {0, 1, 2, 7}) {
         const Tensor logits = rig_.logits(rows, {type, 0, offset});
-        for (const SampleParams& params : everyPath()) EXPECT_EQ(rig_.sampleTokens(logits, params), peaks);
+        for (const SampleParams& params : everyPath())
+          EXPECT_EQ(rig_.sampleTokens(logits, params), peaks);
       }
     }
   }
@@ -117,14 +124,16 @@ TEST_P(SampleEdge, OddSizesAtAnyAddress) {
 
 TEST_P(SampleEdge, PaddingCountsForNothing) {
   for (const float pad : {0.0F, kNan}) {
-    const Result result = rig_.sample(rig_.logits({{-5, -4, -6, pad}}), {.vocab_size = 3, .temperature = 0.0F})[0];
+    const Result result =
+        rig_.sample(rig_.logits({{-5, -4, -6, pad}}), {.vocab_size = 3, .temperature = 0.0F})[0];
     EXPECT_EQ(result.token, 1);
     EXPECT_NEAR(result.logprob, -0.4076, 1e-4);
   }
 }
 
 TEST_P(SampleEdge, TiesGoToTheLowerId) {
-  EXPECT_THAT(tokensOf(rig_.sample(Rows(50, {1, 20, 20, 3}), {.top_k = 1}, {DataType::kBf16})), Each(1));
+  EXPECT_THAT(tokensOf(rig_.sample(Rows(50, {1, 20, 20, 3}), {.top_k = 1}, {DataType::kBf16})),
+              Each(1));
   EXPECT_THAT(drawnSet(rig_, {-0.0F, 0.0F, -0.0F, 0.0F}, {.temperature = 0.0F}), ElementsAre(0));
   EXPECT_THAT(drawnSet(rig_, Row(5000), {.top_k = 3}), ElementsAre(0, 1, 2));
 }
@@ -142,7 +151,8 @@ TEST_P(SampleEdge, MassNeverReachesP) {
 }
 
 TEST_P(SampleEdge, TopPIsMeasuredAgainstWhatTopKKept) {
-  EXPECT_THAT(drawnSet(rig_, logsOf({0.4F, 0.3F, 0.2F, 0.1F}), {.top_k = 2, .top_p = 0.55F}), ElementsAre(0));
+  EXPECT_THAT(drawnSet(rig_, logsOf({0.4F, 0.3F, 0.2F, 0.1F}), {.top_k = 2, .top_p = 0.55F}),
+              ElementsAre(0));
 }
 
 TEST_P(SampleEdge, MinPOfOneKeepsTheTiesForBest) {
@@ -180,7 +190,8 @@ TEST_P(SampleEdge, CloseRacesAreDecidedExactly) {
     const uint64_t seed = cases.bits();
     requests[row] = {.seed = seed, .top_k = cases.pick({0, 10})};
     const int32_t first = cases.between(0, 999);
-    for (const int32_t id : {first, first + cases.pick({1, 8, 300, 1000}), first + cases.between(1, 1000)}) {
+    for (const int32_t id :
+         {first, first + cases.pick({1, 8, 300, 1000}), first + cases.between(1, 1000)}) {
       rows[row][id] = static_cast<float>(std::log(reference::clock(seed, 0, id)));
     }
   }
@@ -191,7 +202,8 @@ TEST_P(SampleEdge, CloseRacesAreDecidedExactly) {
 }
 
 TEST_P(SampleEdge, NoRowsIsNoWork) {
-  EXPECT_NO_THROW(sample({placeOf(GetParam()), DataType::kFp32, {0, 10}, nullptr}, {.temperature = 0.0F}, {}));
+  EXPECT_NO_THROW(
+      sample({placeOf(GetParam()), DataType::kFp32, {0, 10}, nullptr}, {.temperature = 0.0F}, {}));
 }
 
 }  // namespace

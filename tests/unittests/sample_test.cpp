@@ -41,7 +41,8 @@ TEST_P(Sample, MatchesTheReferenceOnSmallVocabularies) {
 
 TEST_P(Sample, MatchesTheReferenceOnLargeVocabularies) {
   Cases cases(2);
-  for (const int32_t vocab_size : {32000, 50257, 151936}) checkRandomBatch(rig_, cases, vocab_size, 24);
+  for (const int32_t vocab_size : {32000, 50257, 151936})
+    checkRandomBatch(rig_, cases, vocab_size, 24);
   checkRandomBatch(rig_, cases, kMaxVocabSize, 3);
 }
 
@@ -52,7 +53,8 @@ TEST_P(Sample, FrequenciesFollowTheReference) {
   for (const Request& request : {Request{}, Request{.temperature = 0.4F}, Request{.top_k = 20},
                                  Request{.temperature = 1.5F, .top_p = 0.7F},
                                  Request{.top_k = 300, .top_p = 0.5F}, Request{.min_p = 0.3F}}) {
-    EXPECT_TRUE(reference::fits(rig_.frequencies(row, paramsOf(request), 50000), reference::distribution(row, request)))
+    EXPECT_TRUE(reference::fits(rig_.frequencies(row, paramsOf(request), 50000),
+                                reference::distribution(row, request)))
         << describe(request);
   }
 }
@@ -75,7 +77,8 @@ TEST_P(Sample, DrawsAtNeighbouringPositionsAndSeedsAreIndependent) {
 // Users store seeds: these tokens may never change.
 TEST_P(Sample, GivesTheKnownAnswers) {
   Row row(50257);
-  for (uint32_t id = 0; id < row.size(); ++id) row[id] = static_cast<float>(id * 2654435761U >> 24) / 16;
+  for (uint32_t id = 0; id < row.size(); ++id)
+    row[id] = static_cast<float>(id * 2654435761U >> 24) / 16;
   const Rows rows(6, row);
   const std::vector<uint64_t> seeds{0, 1, 42, 42, 0x123456789abcdef0, ~uint64_t{0}};
   const std::vector<int64_t> positions{0, 0, 5, 6, 100000, int64_t{1} << 40};
@@ -90,7 +93,8 @@ TEST_P(Sample, GivesTheKnownAnswers) {
     SampleParams params = paramsOf(request);
     params.seed = rig_.put(seeds);
     params.position = rig_.put(positions);
-    for (const DataType type : kLogitTypes) EXPECT_EQ(tokensOf(rig_.sample(rows, params, {type})), tokens);
+    for (const DataType type : kLogitTypes)
+      EXPECT_EQ(tokensOf(rig_.sample(rows, params, {type})), tokens);
     request.seed = seeds[4];
     request.prompt.resize(positions[4]);
     EXPECT_TRUE(reference::allowsToken(tokens[4], row, request));
@@ -139,7 +143,8 @@ TEST_P(Sample, ScoringADrawnTokenRepeatsItsResult) {
   constexpr int32_t kVocabSize = 9000;
   std::vector<Request> requests(60);
   for (Request& request : requests) request = cases.sampling(kVocabSize);
-  const Tensor logits = rig_.logits(cases.rows(requests.size(), kVocabSize, DataType::kBf16), {DataType::kBf16});
+  const Tensor logits =
+      rig_.logits(cases.rows(requests.size(), kVocabSize, DataType::kBf16), {DataType::kBf16});
   const SampleParams params = paramsOf(rig_, requests, kVocabSize);
   const Results drawn = rig_.sample(logits, params, 4);
 

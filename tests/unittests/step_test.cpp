@@ -22,18 +22,21 @@ Row favouring(int32_t best, int32_t vocab_size = 10) {
 /// Steps one slot through rows that favour `wishes`, and returns each result.
 Results wish(Rig& rig, DecodeLayer& decoder, Slot slot, const Ids& wishes) {
   Results results;
-  for (const int32_t best : wishes) results.push_back(rig.step(decoder, {favouring(best)}, {slot.index})[0]);
+  for (const int32_t best : wishes)
+    results.push_back(rig.step(decoder, {favouring(best)}, {slot.index})[0]);
   return results;
 }
 
 TEST_P(Step, GivesTheTokensOfTheStatelessCall) {
   Cases cases(1);
   DynamicDecodeLayer decoder(rig_.config(2000));
-  const Slot slot = decoder.add({.prompt = {1, 2, 3}, .seed = 42, .temperature = 1.2F, .top_p = 0.95F});
+  const Slot slot =
+      decoder.add({.prompt = {1, 2, 3}, .seed = 42, .temperature = 1.2F, .top_p = 0.95F});
   for (int32_t position = 3; position < 20; ++position) {
     const Rows rows = cases.rows(1, 2000, DataType::kFp32);
     EXPECT_EQ(tokensOf(rig_.step(decoder, rows, {slot.index})),
-              tokensOf(rig_.sample(rows, {.temperature = 1.2F, .top_p = 0.95F, .seed = 42, .position = position})));
+              tokensOf(rig_.sample(
+                  rows, {.temperature = 1.2F, .top_p = 0.95F, .seed = 42, .position = position})));
   }
 }
 
@@ -46,7 +49,8 @@ TEST_P(Step, ASeedGivesTheSameTokensAloneInABatchAndAfterAMove) {
 
   const Slot other = decoder.add({});
   Slot slot = decoder.add(request);
-  for (int i = 0; i < 6; ++i) rig_.step(decoder, Rows(3, flat), {other.index, kPaddingRow, slot.index});
+  for (int i = 0; i < 6; ++i)
+    rig_.step(decoder, Rows(3, flat), {other.index, kPaddingRow, slot.index});
   request.output = decoder.tokens(slot);
   decoder.release(slot);
   decoder.release(other);
@@ -85,8 +89,10 @@ TEST_P(Step, EndsInOrderAndThenRepeatsItsStatus) {
   EXPECT_EQ(run({.prompt = {1, 1, 1, 1}}, {8, 2, 9}), std::tuple(Ids{8, 2}, kLength, -1));
   // A stop word does not reach into the prompt, and waits for the minimum length.
   EXPECT_EQ(run({.prompt = {8}, .stop_words = {{8, 2}}}, {2}), std::tuple(Ids{2}, kRunning, -1));
-  EXPECT_EQ(run({.stop_words = {{2}}, .min_new_tokens = 2}, {2, 2}), std::tuple(Ids{2, 2}, kStopWord, 0));
-  EXPECT_EQ(run({.end_ids = {2}, .min_new_tokens = 2}, {2, 2, 2}), std::tuple(Ids{0, 0, 2}, kEndId, -1));
+  EXPECT_EQ(run({.stop_words = {{2}}, .min_new_tokens = 2}, {2, 2}),
+            std::tuple(Ids{2, 2}, kStopWord, 0));
+  EXPECT_EQ(run({.end_ids = {2}, .min_new_tokens = 2}, {2, 2, 2}),
+            std::tuple(Ids{0, 0, 2}, kEndId, -1));
 }
 
 TEST_P(Step, NothingAllowedEndsOnlyItsOwnRequest) {
@@ -95,7 +101,8 @@ TEST_P(Step, NothingAllowedEndsOnlyItsOwnRequest) {
   const Slot other = decoder.add({});
   const StepInputs masks{.mask = rig_.put(Ids{0b100, ~0b011}).view({2, 1})};
   for (int i = 0; i < 2; ++i) {
-    const Results results = rig_.step(decoder, Rows(2, {1, 2, 3}), {stuck.index, other.index}, masks);
+    const Results results =
+        rig_.step(decoder, Rows(2, {1, 2, 3}), {stuck.index, other.index}, masks);
     EXPECT_THAT(statusesOf(results), ElementsAre(kNoCandidate, kRunning));
   }
   EXPECT_EQ(decoder.tokens(stuck), Ids{});
@@ -132,9 +139,15 @@ TEST_P(Step, CountsGrowPastWhatAMarkHolds) {
 
 TEST_P(Step, AReusedSlotKeepsNothing) {
   DynamicDecodeLayer decoder(rig_.config(10, 1));
-  const Slot slot = decoder.add({.prompt = {3, 4}, .temperature = 0, .repetition_penalty = 100,
-                                 .presence_penalty = 9, .logit_bias = {{7, 5000}}, .bad_words = {{3}},
-                                 .stop_words = {{7, 7}}, .end_ids = {4}, .logprobs = true});
+  const Slot slot = decoder.add({.prompt = {3, 4},
+                                 .temperature = 0,
+                                 .repetition_penalty = 100,
+                                 .presence_penalty = 9,
+                                 .logit_bias = {{7, 5000}},
+                                 .bad_words = {{3}},
+                                 .stop_words = {{7, 7}},
+                                 .end_ids = {4},
+                                 .logprobs = true});
   EXPECT_EQ(wish(rig_, decoder, slot, {1, 1}).back().status, kStopWord);
   decoder.release(slot);
 
@@ -153,8 +166,9 @@ TEST_P(Step, ABadRowCommitsNothing) {
                          .mask_rows = rig_.put(Ids{-1, -1, -1, -1, -1, -1, -1, 1, -2, 0})};
   const Results results =
       rig_.step(decoder, Rows(10, favouring(6)), {0, 0, kPaddingRow, 8, -2, 4, 5, 1, 2, 3}, masks);
-  EXPECT_THAT(statusesOf(results), ElementsAre(kBadInput, kBadInput, kIdle, kBadInput, kBadInput,
-                                               kBadInput, kBadInput, kBadInput, kBadInput, kRunning));
+  EXPECT_THAT(statusesOf(results),
+              ElementsAre(kBadInput, kBadInput, kIdle, kBadInput, kBadInput, kBadInput, kBadInput,
+                          kBadInput, kBadInput, kRunning));
   EXPECT_THAT(tokensOf(results), ElementsAre(0, 0, 0, 0, 0, 0, 0, 0, 0, 6));
   for (const int32_t slot : {0, 1, 2}) {
     EXPECT_EQ(decoder.tokens({slot}), Ids{});
@@ -178,9 +192,15 @@ TEST_P(Step, RollingBackTooFarLosesNothing) {
 
 TEST_P(Step, FrequenciesFollowTheReferenceUnderEdits) {
   constexpr int32_t kBatch = 500;
-  Request request{.prompt = {0, 1}, .output = {2, 2}, .temperature = 0.9F, .top_p = 0.9F,
-                  .repetition_penalty = 1.5F, .presence_penalty = 0.3F, .frequency_penalty = 0.2F,
-                  .logit_bias = {{5, 1}}, .bad_words = {{2, 3}}};
+  Request request{.prompt = {0, 1},
+                  .output = {2, 2},
+                  .temperature = 0.9F,
+                  .top_p = 0.9F,
+                  .repetition_penalty = 1.5F,
+                  .presence_penalty = 0.3F,
+                  .frequency_penalty = 0.2F,
+                  .logit_bias = {{5, 1}},
+                  .bad_words = {{2, 3}}};
   const Row row{1, -0.5F, 2, 3, 0.5F, 0, -1, 0.2F};
   DynamicDecodeLayer decoder(rig_.config(8, kBatch));
   std::vector<int64_t> counts(row.size());
@@ -190,10 +210,12 @@ TEST_P(Step, FrequenciesFollowTheReferenceUnderEdits) {
       request.seed = round * kBatch + i;
       slots.push_back(decoder.add(request).index);
     }
-    for (const Result& result : rig_.step(decoder, Rows(kBatch, row), slots)) ++counts[result.token];
+    for (const Result& result : rig_.step(decoder, Rows(kBatch, row), slots))
+      ++counts[result.token];
     for (const int32_t slot : slots) decoder.release({slot});
   }
-  EXPECT_TRUE(reference::fits(counts, reference::distribution(reference::process(row, request), request)));
+  EXPECT_TRUE(
+      reference::fits(counts, reference::distribution(reference::process(row, request), request)));
 }
 
 TEST_P(Step, EachFilterLayerWorksAlone) {
@@ -204,8 +226,10 @@ TEST_P(Step, EachFilterLayerWorksAlone) {
   const DecoderConfig config = rig_.config(300);
   const Request top_k{.seed = 1, .temperature = 3, .top_k = 9, .logprobs = true};
   const Request top_p{.seed = 1, .temperature = 3, .top_p = 0.7F, .logprobs = true};
-  EXPECT_EQ(firstResult(TopKSamplingLayer(config), top_k), firstResult(DynamicDecodeLayer(config), top_k));
-  EXPECT_EQ(firstResult(TopPSamplingLayer(config), top_p), firstResult(DynamicDecodeLayer(config), top_p));
+  EXPECT_EQ(firstResult(TopKSamplingLayer(config), top_k),
+            firstResult(DynamicDecodeLayer(config), top_k));
+  EXPECT_EQ(firstResult(TopPSamplingLayer(config), top_p),
+            firstResult(DynamicDecodeLayer(config), top_p));
   EXPECT_REFUSED(TopKSamplingLayer(config).add(top_p), "top_p");
   EXPECT_REFUSED(TopPSamplingLayer(config).add(top_k), "top_k");
 }

@@ -48,12 +48,14 @@ std::set<Status> runTraffic(Rig& rig, Cases& cases, int32_t vocab_size, int step
     const Layout layout = cases.layout();
     Rows rows(slots.size());
     for (Row& row : rows) {
-      row = cases.oneIn(4) ? cases.row(vocab_size, layout.type) : cases.chattyRow(vocab_size, layout.type);
+      row = cases.oneIn(4) ? cases.row(vocab_size, layout.type)
+                           : cases.chattyRow(vocab_size, layout.type);
       if (cases.oneIn(100)) row[cases.id(vocab_size)] = kNan;
     }
     const StepMasks masks(cases, rows.size(), vocab_size);
-    const Results results = rig.step(
-        decoder, rows, slots, {.mask = rig.put(masks.tensor()), .mask_rows = rig.put(masks.of_row)}, 20, layout);
+    const Results results =
+        rig.step(decoder, rows, slots,
+                 {.mask = rig.put(masks.tensor()), .mask_rows = rig.put(masks.of_row)}, 20, layout);
     for (size_t row = 0; row < rows.size(); ++row) {
       SCOPED_TRACE(testing::Message() << "V " << vocab_size << " step " << step << " row " << row);
       checkRow(traffic, config, slots[row], rows[row], masks.maskOfRow(row), results[row]);

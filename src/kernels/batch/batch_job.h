@@ -127,7 +127,8 @@ struct BatchJob {
   float* step_log_probs = nullptr;
   Status* status = nullptr;
 
-  static constexpr bool anyRaw() { return false; }
+  TD_SHARED static void prepare(int32_t /*row*/, RowPlan& plan) { plan = RowPlan(); }
+  static constexpr bool preparedFully() { return false; }
 
   template <class Workers>
   TD_SHARED void open(int32_t index, RowPlan& plan) const {
@@ -144,11 +145,11 @@ struct BatchJob {
     const bool too_short = history.generated() < record.min_length;
     const bool bad_end_id = (finished != nullptr || too_short) && end_ids != nullptr &&
                             !inRange(end_ids[row], vocab_size);
-    plan = RowPlan();
     plan.sampling = record.sampling;
     plan.clocks = {record.seed, static_cast<uint64_t>(history.length)};
     plan.wants.tempered = cum_log_probs != nullptr || step_log_probs != nullptr;
-    plan.edits = {bias, window.marks(row), record.penalties, nullptr};
+    plan.edits = {bias,    static_cast<int32_t>(logits.pitch), window.marks(row), record.penalties,
+                  nullptr, record.penalties.onlyLower()};
     plan.bans = {history, bad_words[row], too_short ? endIdOf(row) : Ids{}, 0,
                  merged_masks + int64_t{row} * maskWords(vocab_size)};
     if (was_finished) {

@@ -15,8 +15,8 @@ TD_SHARED PhiloxWords philox(PhiloxWords counter, uint64_t key) {
   auto key_low = static_cast<uint32_t>(key);
   auto key_high = static_cast<uint32_t>(key >> 32);
   for (int round = 0; round < 10; ++round) {
-    const uint64_t first = uint64_t{0xD2511F53} * counter.words[0];
-    const uint64_t second = uint64_t{0xCD9E8D57} * counter.words[2];
+    const uint64_t first = wideProduct(0xD2511F53, counter.words[0]);
+    const uint64_t second = wideProduct(0xCD9E8D57, counter.words[2]);
     counter = {{static_cast<uint32_t>(second >> 32) ^ counter.words[1] ^ key_low,
                 static_cast<uint32_t>(second),
                 static_cast<uint32_t>(first >> 32) ^ counter.words[3] ^ key_high,
@@ -76,7 +76,7 @@ struct Clocks {
   }
 
   TD_SHARED double exact(int32_t token) const {
-    const PhiloxWords tile = tileWords(token / kTileSize);
+    const PhiloxWords tile = tileWords(tileOf(token));
     const uint64_t bits = uint64_t{tile.words[0]} << 20 | tile.words[1] >> 12;
     const double earliest = exponential(bits, 0x1p-52) / kTileSize;
     if ((tile.words[2] ^ token) % kTileSize == 0) return earliest;
@@ -91,7 +91,7 @@ struct Clocks {
   }
 
   TD_SHARED float rough(int32_t token) const {
-    return roughTile(token / kTileSize).of(token, tokenWord(token));
+    return roughTile(tileOf(token)).of(token, tokenWord(token));
   }
 
  private:

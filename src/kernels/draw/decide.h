@@ -7,14 +7,17 @@
 //   countFrom(view, floor)          the tokens of a floor: their number,
 //   tally(floor, scale)             their number and mass,
 //   estimateMass(floor, scale)      their mass, within kEstimateBits,
-//   race(floor, scale)              and their winner
+//   race(peak, floor, scale)        and their winner
 //   cutByCount(top, k)              the floor of the best k
-//   cutByMass(floor, scale, goal)   the floor of the shortest prefix that reaches `goal`, or
-//   `floor` list(view, top, k)              sorts the best k, or all there are, into `listed(i)`
+//   cutByMass(floor, scale, goal)   the shortest prefix of a floor that reaches `goal`, or all
+//   list(view, top, k)              sorts the best k, or all there are, into `listed(i)`
 //   trimList(n, floor, scale, p)    how much of the list top-p and a floor keep
 //   raceList(n, scale)              the winner of the list's first n
 //   writerIndex(), writerCount()    how the workers share the writing of a list
-//   rawValue(token), vocabSize()
+//   plan(), rawValue(token), vocabSize()
+//
+// A row with `kQuick` has loops for the common cases alone. It makes no cuts, a race may give
+// `kNoToken` and a list 0, and `choose` then gives `kNoToken` for a full row to try again.
 #pragma once
 
 #include "kernels/draw/plan.h"
@@ -27,13 +30,22 @@ inline constexpr int kEstimateBits = 15;
 
 struct Choice {
   Rank winner = kNoToken;
-  Rank floor = kUnmasked;  ///< Of the kept set. This and `kept` hold only if the plan wants them.
-  Tally kept = {};
+  /// The kept set, if the plan wants it. Its tally is empty unless it came at no cost.
+  Cut kept = {kUnmasked, {}};
 };
 
+/// How many of the best tiles are likely to hold the best `count` tokens, or 0 if it takes all.
+/// It is a guess for a search to start from, made for tokens scattered at random.
+TD_SHARED int32_t tilesForBest(int32_t count, int32_t tiles) {
+  const float per_tile = 1.3F * static_cast<float>(count + 8) / static_cast<float>(tiles);
+  if (per_tile > 8) return 0;
+  const auto guess = static_cast<int32_t>(static_cast<float>(tiles) * (1 - expf(-per_tile))) + 1;
+  return smaller(guess, count);
+}
+
 TD_SHARED Rank minPFloor(float top, const Sampling& sampling) {
-  if (sampling.min_p == 0) return kUnmasked;
-  const double least = top + sampling.temperature * naturalLog(sampling.min_p);
+  if (!sampling.hasMinP()) return kUnmasked;
+  const double least = top + sampling.temperature * sampling.log_min_p;
   if (least <= -kLargestFloat) return kUnmasked;
   const auto nearest = static_cast<float>(least);
   return floorAt(nearest) + (nearest < least ? Rank{1} << 32 : 0);
@@ -42,126 +54,139 @@ TD_SHARED Rank minPFloor(float top, const Sampling& sampling) {
 /// A floor under which all tokens together weigh too little for the nucleus to end there.
 TD_SHARED Rank nucleusSearchFloor(Scale scale, Mass total, Mass goal, int32_t vocab_size) {
   if (goal + (total >> 14) >= total) return kUnmasked;
-  const float negligible = static_cast<float>(total - goal) / static_cast<float>(2 * vocab_size);
-  return floorAt(scale.valueAt(roughLog2(negligible) - kMassBits));
-}
-
-/// Finds the nucleus's winner without finding the nucleus: a winner over more tokens that lies
-/// inside it is its winner too, and one outside rules out all tokens from itself on. Gives up,
-/// with `kNoToken`, on a call too close for an estimate.
-template <class Row>
-TD_SHARED Rank raceNucleus(Row& row, Rank& floor, Scale scale, Mass goal) {
-  const Mass doubt = goal >> kEstimateBits;
-  while (true) {
-    const Rank winner = row.race(floor, scale);
-    const Mass before = row.estimateMass(winner + 1, scale);
-    if (before + doubt + kMaxVocabSize < goal || before == 0) return winner;
-    if (before < goal + doubt + kMaxVocabSize) return kNoToken;
-    floor = winner + 1;
-  }
+  const float negligible =
+      roughLog2(static_cast<float>(total - goal)) - roughLog2(static_cast<float>(2 * vocab_size));
+  return floorAt(scale.valueAt(negligible - kMassBits));
 }
 
 template <class Row>
-TD_SHARED Choice chooseFromList(Row& row, const RowPlan& plan, Scale scale, Rank floor) {
-  const int32_t listed = row.list(View::kProcessed, scale.top, plan.sampling.top_k);
-  Choice choice;
-  choice.kept = row.trimList(listed, floor, scale, plan.sampling.top_p);
-  choice.floor = row.listed(choice.kept.count - 1);
-  if (plan.given_token < 0) choice.winner = row.raceList(choice.kept.count, scale);
-  return choice;
+TD_SHARED Choice chooseFromList(Row& row, const Sampling& sampling, Scale scale, Rank floor) {
+  const int32_t listed = row.list(View::kProcessed, scale.top, sampling.top_k);
+  if (listed == 0) return {};
+  const Tally kept = row.trimList(listed, floor, scale, sampling.top_p);
+  const Rank last = row.listed(kept.count - 1);
+  return {row.raceList(kept.count, scale), {last, kept}};
 }
 
 template <class Row>
-TD_SHARED Choice chooseFromRow(Row& row, const RowPlan& plan, Scale scale, Rank floor) {
-  const Sampling& sampling = plan.sampling;
-  const Rank top_k_floor = sampling.top_k > 0 ? row.cutByCount(scale.top, sampling.top_k) : 0;
-  floor = larger(floor, top_k_floor);
-  if (sampling.top_p < 1) {
-    const Mass total = sampling.top_k > 0 ? row.tally(top_k_floor, scale).mass
-                                          : row.totalMass(View::kProcessed, scale);
-    const Mass goal = nucleusGoal(sampling.top_p, total);
-    floor = larger(floor, nucleusSearchFloor(scale, total, goal, row.vocabSize()));
-    if (!plan.wants.kept) {
-      const Rank winner = raceNucleus(row, floor, scale, goal);
-      if (winner != kNoToken) return {winner};
+TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, Rank peak,
+                               Scale scale, Rank floor) {
+  Mass total = 0;
+  if (sampling.top_k > 0) {
+    if constexpr (Row::kQuick) {
+      return {};
+    } else {
+      const Rank top_k_floor = row.cutByCount(scale.top, sampling.top_k);
+      floor = larger(floor, top_k_floor);
+      if (sampling.top_p < 1) total = row.tally(top_k_floor, scale).mass;
     }
-    floor = row.cutByMass(floor, scale, goal);
+  } else if (sampling.top_p < 1) {
+    total = row.totalMass(View::kProcessed, scale);
   }
-  Choice choice{.floor = floor};
-  if (plan.given_token < 0) choice.winner = row.race(floor, scale);
-  if (plan.needsUnmaskedCount()) {
-    choice.kept = {row.unmaskedCount(), row.totalMass(View::kProcessed, scale)};
-  } else if (plan.wants.kept) {
-    choice.kept = row.tally(floor, scale);
+  Mass goal = 0;
+  Cut kept{floor, {}};
+  if (total > 0) {
+    goal = nucleusGoal(sampling.top_p, total);
+    kept.floor = larger(floor, nucleusSearchFloor(scale, total, goal, row.vocabSize()));
   }
-  return choice;
+
+  // The nucleus itself is seldom needed: a winner over more tokens that lies inside it is its
+  // winner too, and one outside rules out all tokens from itself on.
+  for (bool find_nucleus = goal > 0 && needs.any(Needs::kKept);;) {
+    if (find_nucleus) {
+      if constexpr (Row::kQuick) {
+        return {};
+      } else {
+        kept = row.cutByMass(kept.floor, scale, goal);
+        goal = 0;
+      }
+    }
+    if (needs.any(Needs::kGiven)) return {peak, kept};
+    const Rank winner = row.race(peak, kept.floor, scale);
+    if (goal == 0 || winner == kNoToken) return {winner, kept};
+    const Mass before = row.estimateMass(winner + 1, scale);
+    const Mass doubt = (goal >> kEstimateBits) + kMaxVocabSize;
+    if (before == 0 || before + doubt < goal) return {winner};
+    find_nucleus = before < goal + doubt;
+    if (!find_nucleus) kept.floor = winner + 1;
+  }
 }
 
+/// For a row whose `peak` is finite.
 template <class Row>
-TD_SHARED Choice choose(Row& row, const RowPlan& plan, Rank peak) {
-  const Sampling& sampling = plan.sampling;
-  if (plan.given_token >= 0 && !plan.wants.kept) return {};
-  if (sampling.greedy()) {
+TD_SHARED Choice choose(Row& row, const Sampling& sampling, Needs needs, Rank peak) {
+  if (needs.any(Needs::kGreedy)) {
     const Rank best = row.best(peak);
-    return {best, best, {1, Mass{1} << kMassBits}};
+    return {best, {best, {1, Mass{1} << kMassBits}}};
   }
-  const Scale scale{valueOf(peak), Scale::factorFor(sampling.temperature)};
+  const Scale scale{valueOf(peak), sampling.factor};
   const Rank floor = minPFloor(scale.top, sampling);
-  const bool listable = sampling.top_k > 0 && sampling.top_k <= kMaxListed;
-  return listable ? chooseFromList(row, plan, scale, floor)
-                  : chooseFromRow(row, plan, scale, floor);
+  return needs.any(Needs::kList) ? chooseFromList(row, sampling, scale, floor)
+                                 : chooseFromRow(row, sampling, needs, peak, scale, floor);
 }
 
 template <class Row>
-TD_SHARED void reportProcessed(Row& row, const RowPlan& plan, float top, const Choice& choice,
-                               Draw& draw) {
+TD_SHARED void reportProcessed(Row& row, Needs needs, float top, Choice choice, Draw& draw) {
+  const RowPlan& plan = row.plan();
   const float temperature = plan.sampling.temperature;
   const float value = valueOf(choice.winner);
+  const Scale scale{top, plan.sampling.factor};
   if (plan.wants.kept) {
-    const Normalizer kept(top, temperature > 0 ? temperature : 1, choice.kept.mass);
-    draw.kept_size = choice.kept.count;
-    draw.sampled_logprob = choice.winner >= choice.floor ? kept.logprob(value) : -kInfinity;
+    Tally kept = choice.kept.tally;
+    if (needs.any(Needs::kUnmaskedCount)) {
+      kept = {row.unmaskedCount(), row.totalMass(View::kProcessed, scale)};
+    } else if (kept.count == 0) {
+      kept = row.tally(choice.kept.floor, scale);
+    }
+    draw.kept_size = kept.count;
+    draw.sampled_logprob = choice.winner < choice.kept.floor
+                               ? -kInfinity
+                               : Normalizer(scale, kept.mass).logprob(value);
   }
   if (plan.wants.tempered) {
-    draw.tempered_logprob = 0;
-    if (temperature > 0) {
-      const Mass total = row.totalMass(View::kProcessed, {top, Scale::factorFor(temperature)});
-      draw.tempered_logprob = Normalizer(top, temperature, total).logprob(value);
-    }
+    draw.tempered_logprob =
+        temperature == 0 ? 0
+                         : Normalizer(scale, row.totalMass(View::kProcessed, scale)).logprob(value);
   }
 }
 
 template <class Row>
-TD_SHARED void reportRaw(Row& row, const Wants& wants, Draw& draw) {
+TD_SHARED void reportRaw(Row& row, Draw& draw) {
+  const Wants& wants = row.plan().wants;
   const float value = row.rawValue(draw.token);
-  const float top = valueOf(row.peak(View::kRaw));
-  const Normalizer whole(top, 1, row.totalMass(View::kRaw, {top, Scale::factorFor(1)}));
+  const Scale scale{valueOf(row.peak(View::kRaw)), Scale::factorFor(1)};
+  if (wants.top_count > 0) draw.top_count = row.list(View::kRaw, scale.top, wants.top_count);
+  const Normalizer whole(scale, row.totalMass(View::kRaw, scale));
   draw.logprob = whole.logprob(value);
-  if (wants.rank) draw.rank = row.countFrom(View::kRaw, rankOf(value, draw.token));
-  if (wants.top_count == 0) return;
-  draw.top_count = row.list(View::kRaw, top, wants.top_count);
   for (int32_t i = row.writerIndex(); i < draw.top_count; i += row.writerCount()) {
     const Rank listed = row.listed(i);
     if (wants.top_ids != nullptr) wants.top_ids[i] = tokenOf(listed);
     if (wants.top_logprobs != nullptr) wants.top_logprobs[i] = whole.logprob(valueOf(listed));
   }
+  if (!wants.rank) return;
+  // The token is usually among the first few, and then the list has its place.
+  const Rank rank = rankOf(value, draw.token);
+  for (int32_t i = smaller(draw.top_count, 8); i > 0; --i) {
+    if (row.listed(i - 1) == rank) draw.rank = i;
+  }
+  if (draw.rank == 0) draw.rank = row.countFrom(View::kRaw, rank);
 }
 
+/// The draw of a row that has its choice.
 template <class Row>
-TD_SHARED Draw decide(Row& row, const RowPlan& plan) {
-  const Rank peak = row.peak(View::kProcessed);
-  const float top = valueOf(peak);
-  if (!(top < kInfinity)) return {Status::kInvalidLogits};
-  if (top == -kInfinity) return {Status::kNoCandidate};
-
-  Choice choice = choose(row, plan, peak);
-  if (plan.given_token >= 0) {
-    choice.winner = rankOf(row.rawValue(plan.given_token), plan.given_token);
-  }
+TD_SHARED Draw report(Row& row, Needs needs, float top, Choice choice) {
+  const int32_t given = row.plan().given_token;
+  if (given >= 0) choice.winner = rankOf(row.rawValue(given), given);
   Draw draw{.token = tokenOf(choice.winner)};
-  reportProcessed(row, plan, top, choice, draw);
-  if (plan.wants.raw()) reportRaw(row, plan.wants, draw);
+  reportProcessed(row, needs, top, choice, draw);
+  if (needs.any(Needs::kRaw)) reportRaw(row, draw);
   return draw;
+}
+
+/// Whether a row whose best value is `top` can be drawn from.
+TD_SHARED Status statusOfRow(float top) {
+  if (!(top < kInfinity)) return Status::kInvalidLogits;
+  return top == -kInfinity ? Status::kNoCandidate : Status::kRunning;
 }
 
 }  // namespace tokendraw::kernels

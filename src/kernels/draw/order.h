@@ -9,6 +9,8 @@ inline constexpr int32_t kTileSize = 256;
 
 constexpr int32_t tileCount(int32_t vocab_size) { return divideUp(vocab_size, kTileSize); }
 
+constexpr int32_t tileOf(uint32_t token) { return static_cast<int32_t>(token / kTileSize); }
+
 /// A logit as the rules see it: -FLT_MAX masks a token, as -inf does.
 TD_SHARED float readLogit(float x) { return x == -kLargestFloat ? -kInfinity : x; }
 

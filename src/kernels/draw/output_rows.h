@@ -9,6 +9,7 @@ namespace tokendraw::kernels {
 struct OutputRows {
   int32_t* tokens = nullptr;
   Status* status = nullptr;
+  bool beyond_status = false;  ///< Whether any of the rest is there.
   int32_t* stop_words = nullptr;
   float* logprobs = nullptr;
   float* cum_logprobs = nullptr;
@@ -18,10 +19,6 @@ struct OutputRows {
   int32_t* top_ids = nullptr;
   float* top_logprobs = nullptr;
   int32_t top_width = 0;
-
-  constexpr bool anyRaw() const {
-    return logprobs != nullptr || cum_logprobs != nullptr || ranks != nullptr || top_width > 0;
-  }
 
   /// What a row that asks for log-probabilities and `top_count` tokens has a place for.
   TD_SHARED Wants wants(int32_t row, int32_t top_count) const {
@@ -39,6 +36,9 @@ struct OutputRows {
     if (Workers::index() == 0) {
       put(tokens, row, draw.token);
       put(status, row, ending.status);
+    }
+    if (!beyond_status) return;
+    if (Workers::index() == 0) {
       put(stop_words, row, ending.stop_word);
       put(logprobs, row, draw.logprob);
       put(cum_logprobs, row, cum_logprob);

@@ -1,13 +1,15 @@
 // What a row asks for and what it gets.
 //
 // A "job" is the front of one public call. It has `LogitRows logits`, says in `kEdits` whether its
-// rows can have edits or bans and in `anyRaw()` whether any can want raw log-probabilities, and
-// gives each row
-//   open<Workers>(row, plan)          worker 0 writes the plan;
+// rows can have edits or bans (if not, the plan's are left unset), and gives each row
+//   prepare(row, plan)                starts the plan, on worker 0, from no memory but the job's;
+//   preparedFully()                   says whether that settled the plan's `Needs`;
+//   open<Workers>(row, plan)          completes it, through worker 0;
 //   close<Workers>(row, plan, draw)   commits and reports the result.
 #pragma once
 
 #include "kernels/draw/clocks.h"
+#include "kernels/draw/weights.h"
 #include "kernels/edits/bans.h"
 #include "kernels/edits/penalties.h"
 #include "kernels/numbers.h"
@@ -28,34 +30,40 @@ constexpr bool validTemperature(float value) { return value >= 0 && value < kInf
 constexpr bool validTopK(int64_t value) { return value >= -1; }
 constexpr bool validProbability(float value) { return value >= 0 && value <= 1; }
 
-/// A top-k as `Sampling` holds it: 0 when it keeps everything.
-constexpr int32_t effectiveTopK(int64_t top_k, int32_t vocab_size) {
-  return top_k > 0 && top_k < vocab_size ? static_cast<int32_t>(top_k) : 0;
-}
-
-/// A temperature as `Sampling` holds it: its inverse is finite, or it is 0.
-constexpr float effectiveTemperature(float temperature) {
-  return temperature == 0 ? 0 : larger(temperature, 0x1p-120F);
-}
-
+/// The setters take valid values, and do once the arithmetic that a draw should not wait for.
 struct Sampling {
   float temperature = 1;
-  int32_t top_k = 0;
+  float factor = static_cast<float>(2 / kLn2);  ///< Of the `Scale` at this temperature.
+  int32_t top_k = 0;                            ///< 0 when it keeps everything.
   float top_p = 1;
-  float min_p = 0;
+  double log_min_p = -kInfinity;
+
+  TD_SHARED void setTemperature(float value) {
+    // The least keeps `factor` finite.
+    temperature = value == 0 ? 0 : larger(value, 0x1p-120F);
+    factor = Scale::factorFor(value == 0 ? 1 : temperature);
+  }
+  TD_SHARED void setTopK(int64_t value, int32_t vocab_size) {
+    top_k = value > 0 && value < vocab_size ? static_cast<int32_t>(value) : 0;
+  }
+  TD_SHARED void setMinP(float value) { log_min_p = value > 0 ? naturalLog(value) : -kInfinity; }
 
   constexpr bool greedy() const { return temperature == 0 || top_k == 1 || top_p == 0; }
+  constexpr bool hasMinP() const { return log_min_p > -kInfinity; }
 };
 
 /// Up to this k, top-k lists its tokens; beyond it, it finds only their floor.
-inline constexpr int32_t kMaxListed = kMaxTopLogprobs;
+inline constexpr int32_t kMaxListedTopK = 128;
 
 /// What turns the raw logits into the processed ones, in this order.
 struct Edits {
   Floats shared_bias = {};
+  int32_t shared_bias_size = 0;  ///< With its padding.
   TokenMarks marks = {};
   Penalties penalties = {};
   const uint32_t* mask = nullptr;
+  /// Whether no mark raises a value. A tile whose best token is unmarked then keeps its maximum.
+  bool marks_only_lower = false;
 
   TD_SHARED bool any() const {
     return shared_bias.data != nullptr || marks.codes != nullptr || mask != nullptr;
@@ -89,22 +97,53 @@ struct RowPlan {
   Edits edits = {};
   Bans bans = {};
 
-  // What the streaming pass must leave, beyond tile maxima.
-  TD_SHARED bool needsUnmaskedCount() const {
-    return wants.kept && !sampling.greedy() && sampling.top_k == 0 && sampling.top_p >= 1 &&
-           sampling.min_p == 0;
+  TD_SHARED bool edited() const { return edits.any() || bans.any(); }
+};
+
+/// What follows from a plan. It is worked out once, and without branches, because on the GPU a
+/// row's latency is the number of instructions on its path.
+class Needs {
+ public:
+  enum Flag : uint32_t {
+    kGreedy = 1 << 0,
+    kList = 1 << 1,        ///< Top-k is small enough to list its tokens.
+    kTileClocks = 1 << 2,  ///< The race is run over tiles.
+    kEdits = 1 << 3,
+    kMass = 1 << 4,
+    kUnmaskedCount = 1 << 5,
+    kRaw = 1 << 6,
+    kRawIsProcessed = 1 << 7,
+    kReport = 1 << 8,  ///< More than the token is wanted.
+    kKept = 1 << 9,
+    kGiven = 1 << 10,
+    kWideLooks = 1 << 11,  ///< Second looks at many tiles are likely.
+  };
+
+  Needs() = default;
+  TD_SHARED Needs(const RowPlan& plan, bool edited) {
+    const Sampling& sampling = plan.sampling;
+    const Wants& wants = plan.wants;
+    const auto when = [](bool condition, uint32_t flags) { return condition ? flags : 0; };
+    const uint32_t whole_row = when(plan.given_token < 0, kTileClocks);
+    const uint32_t unfiltered =
+        when(wants.kept, sampling.hasMinP() ? kWideLooks : kMass | kUnmaskedCount);
+    const uint32_t without_top_k =
+        whole_row | (sampling.top_p < 1 ? kMass | kWideLooks : unfiltered);
+    const uint32_t with_top_k = sampling.top_k <= kMaxListedTopK ? kList : whole_row | kWideLooks;
+    flags_ = sampling.greedy() ? kGreedy : sampling.top_k == 0 ? without_top_k : with_top_k;
+    flags_ |= when(edited, kEdits) | when(wants.raw(), kRaw | kReport) |
+              when(wants.kept, kKept | kReport) |
+              when(wants.tempered, kReport | when(sampling.temperature > 0, kMass)) |
+              when(plan.given_token >= 0, kGiven | kReport) |
+              when(wants.top_count > kMaxListedTopK, kWideLooks);
+    const bool alike = (flags_ & (kRaw | kMass | kEdits)) == (kRaw | kMass);
+    flags_ |= when(alike, when(sampling.temperature == 1, kRawIsProcessed));
   }
-  TD_SHARED bool needsMass() const {
-    return needsUnmaskedCount() || (wants.tempered && sampling.temperature > 0) ||
-           (!sampling.greedy() && sampling.top_k == 0 && sampling.top_p < 1);
-  }
-  TD_SHARED bool rawEqualsProcessed() const {
-    return needsMass() && sampling.temperature == 1 && !edits.any();
-  }
-  TD_SHARED bool needsTileClocks() const {
-    return given_token < 0 && !sampling.greedy() &&
-           (sampling.top_k == 0 || sampling.top_k > kMaxListed);
-  }
+
+  TD_SHARED bool any(uint32_t flags) const { return (flags_ & flags) != 0; }
+
+ private:
+  uint32_t flags_;
 };
 
 struct Draw {

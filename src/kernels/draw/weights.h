@@ -42,7 +42,7 @@ struct Scale {
   float top;
   float factor;
 
-  TD_SHARED static float factorFor(float temperature) {
+  static constexpr float factorFor(float temperature) {
     return static_cast<float>(2 / kLn2) / temperature;
   }
 
@@ -51,7 +51,7 @@ struct Scale {
 
   /// The inverse, for screening.
   TD_SHARED float valueAt(float log2_weight) const {
-    return 2 * (0.5F * top + log2_weight / factor);
+    return 2 * (0.5F * top + log2_weight * roughReciprocal(factor));
   }
 
   /// For a scale whose top is the tile's maximum.
@@ -78,12 +78,12 @@ TD_SHARED Mass nucleusGoal(float top_p, Mass total) {
   return static_cast<Mass>(ceil(top_p * static_cast<double>(total)));
 }
 
-/// Log-probabilities under the distribution of one total mass.
+/// Log-probabilities under the distribution of one total mass, within 1e-6 plus a relative 3e-7.
 class Normalizer {
  public:
-  TD_SHARED Normalizer(float top, float temperature, Mass total)
-      : top_(top),
-        inverse_temperature_(1.0 / temperature),
+  TD_SHARED Normalizer(Scale scale, Mass total)
+      : top_(scale.top),
+        inverse_temperature_(scale.factor == Scale::factorFor(1) ? 1 : scale.factor * (kLn2 / 2)),
         log_total_(naturalLog(static_cast<double>(total) / (Mass{1} << kMassBits))) {}
 
   TD_SHARED float logprob(float value) const {
@@ -100,6 +100,12 @@ class Normalizer {
 struct Tally {
   int32_t count;
   Mass mass;
+};
+
+/// A prefix of the order.
+struct Cut {
+  Rank floor;
+  Tally tally;
 };
 
 }  // namespace tokendraw::kernels

@@ -10,13 +10,20 @@ struct Penalties {
   float repetition = 1;
   float presence = 0;
   float frequency = 0;
+  float inverse_repetition = 1;
 
   constexpr bool any() const { return repetition != 1 || presence != 0 || frequency != 0; }
+  constexpr bool onlyLower() const { return repetition >= 1 && presence >= 0 && frequency >= 0; }
 
-  /// For a token of the prompt or the output; `count` is how often it was generated.
-  TD_SHARED float apply(float value, uint32_t count) const {
-    value = value > 0 ? value / repetition : value * repetition;
-    return count == 0 ? value : value - frequency * static_cast<float>(count) - presence;
+  /// `seen` is 0 for a token outside the history, and else 1 plus how often it was generated.
+  TD_SHARED float apply(float value, uint32_t seen) const {
+    // One correction rounds the quotient as a division would, and needs no branch.
+    const float estimate = value * inverse_repetition;
+    const float quotient = fmaf(fmaf(-estimate, repetition, value), inverse_repetition, estimate);
+    const float repeated = value > 0 ? quotient : value * repetition;
+    const auto count = static_cast<float>(static_cast<int32_t>(seen) - 1);
+    const float counted = repeated - frequency * count - presence;
+    return seen == 0 ? value : seen == 1 ? repeated : counted;
   }
 };
 
@@ -48,31 +55,22 @@ struct TokenMarks {
     return 2 * (biases + max_length / kCountAtLookUp) + 1;
   }
 
-  struct Mark {
-    int32_t index;
-    uint32_t code;
-  };
-
-  /// Removes one mark from a word that has any.
-  TD_SHARED static Mark takeMark(uint32_t& word) {
-    const int32_t index = highestBit(word) / 4;
-    const uint32_t code = word >> 4 * index;
-    word ^= code << 4 * index;
-    return {index, code};
+  TD_SHARED static uint32_t codeAt(uint32_t word, int32_t index) {
+    return word >> 4 * index & kLookUp;
   }
 
-  /// `code` must not be 0.
-  TD_SHARED float edit(float value, int32_t token, uint32_t code,
-                       const Penalties& penalties) const {
-    uint32_t count = code - 1;
-    if (code == kLookUp) {
-      uint32_t at = home(token);
-      while (entries[at].token != static_cast<uint32_t>(token)) at = next(at);
-      value += entries[at].bias;
-      if (entries[at].sightings == 0) return value;
-      count = entries[at].sightings / 2;
-    }
-    return penalties.apply(value, count);
+  /// The lowest bit of each code in `word` that is `kLookUp`.
+  TD_SHARED static uint32_t lookUpsIn(uint32_t word) {
+    word &= word >> 2;
+    return word & word >> 1 & 0x11111111;
+  }
+
+  /// The edit of a token whose code is `kLookUp`. For any other it is `Penalties::apply`.
+  TD_SHARED float lookUp(float value, int32_t token, const Penalties& penalties) const {
+    uint32_t at = home(token);
+    while (entries[at].token != static_cast<uint32_t>(token)) at = next(at);
+    const uint32_t sightings = entries[at].sightings;
+    return penalties.apply(value + entries[at].bias, sightings == 0 ? 0 : 1 + sightings / 2);
   }
 
   /// Records one occurrence. Workers may call it at the same time.

@@ -20,33 +20,55 @@ struct SampleJob {
   Column<int64_t> position = {};
   /// The tokens to score, if `each` is set.
   Column<int64_t> given = {};
+  /// Whether any column but the seeds and positions has a value per row.
+  bool more_per_row = false;
+  Sampling sampling_for_all = {};
   OutputRows outputs = {};
 
-  constexpr bool anyRaw() const { return outputs.anyRaw(); }
+  TD_SHARED void prepare(int32_t row, RowPlan& plan) const {
+    plan.sampling = sampling_for_all;
+    plan.given_token = given.each != nullptr ? 0 : -1;
+    plan.wants = outputs.wants(row, outputs.top_width);
+  }
 
   template <class Workers>
   TD_SHARED void open(int32_t row, RowPlan& plan) const {
     if (Workers::index() != 0) return;
-    const float row_temperature = temperature[row];
-    const int64_t row_top_k = top_k[row];
+    const uint64_t row_seed = seed[row];
     const int64_t row_position = position[row];
-    const int64_t token = given[row];
-    const Sampling sampling{effectiveTemperature(row_temperature),
-                            effectiveTopK(row_top_k, logits.vocab_size), top_p[row], min_p[row]};
-    const bool valid = validTemperature(row_temperature) && validTopK(row_top_k) &&
-                       validProbability(sampling.top_p) && validProbability(sampling.min_p) &&
-                       row_position >= 0 && token >= 0 && token < logits.vocab_size;
-    plan = RowPlan();
-    plan.status = valid ? Status::kRunning : Status::kBadInput;
-    plan.given_token = given.each != nullptr ? static_cast<int32_t>(token) : -1;
-    plan.sampling = sampling;
-    plan.clocks = {seed[row] + seed_step * row, static_cast<uint64_t>(row_position)};
-    plan.wants = outputs.wants(row, outputs.top_width);
+    const bool valid = !more_per_row || readMore(row, plan);
+    plan.clocks = {row_seed + seed_step * row, static_cast<uint64_t>(row_position)};
+    plan.status = valid && row_position >= 0 ? Status::kRunning : Status::kBadInput;
   }
 
   template <class Workers>
   TD_SHARED void close(int32_t row, const RowPlan& /*plan*/, const Draw& draw) const {
     outputs.write<Workers>(row, draw, {draw.status}, draw.logprob);
+  }
+
+  TD_SHARED bool preparedFully() const { return !more_per_row; }
+
+  TD_SHARED Sampling samplingOf(float row_temperature, int64_t k, float p, float least) const {
+    Sampling sampling;
+    sampling.setTemperature(row_temperature);
+    sampling.setTopK(k, logits.vocab_size);
+    sampling.top_p = p;
+    sampling.setMinP(least);
+    return sampling;
+  }
+
+ private:
+  /// Returns whether the values are valid.
+  TD_SHARED bool readMore(int32_t row, RowPlan& plan) const {
+    const float row_temperature = temperature[row];
+    const int64_t k = top_k[row];
+    const float p = top_p[row];
+    const float least = min_p[row];
+    const int64_t token = given[row];
+    plan.sampling = samplingOf(row_temperature, k, p, least);
+    if (given.each != nullptr) plan.given_token = static_cast<int32_t>(token);
+    return validTemperature(row_temperature) && validTopK(k) && validProbability(p) &&
+           validProbability(least) && token >= 0 && token < logits.vocab_size;
   }
 };
 

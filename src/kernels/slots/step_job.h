@@ -27,10 +27,11 @@ struct StepJob {
   SlotStore store;
   const int32_t* slots = nullptr;
   MaskRows masks;
-  Floats shared_bias;
+  Floats shared_bias;  ///< Padded to whole tiles.
   OutputRows outputs;
 
-  static constexpr bool anyRaw() { return true; }
+  TD_SHARED static void prepare(int32_t /*row*/, RowPlan& plan) { plan = RowPlan(); }
+  static constexpr bool preparedFully() { return false; }
 
   template <class Workers>
   TD_SHARED void open(int32_t row, RowPlan& plan) const {
@@ -43,15 +44,18 @@ struct StepJob {
     repeated = Workers::any(repeated);
     if (Workers::index() != 0) return;
 
-    plan = RowPlan();
     plan.status = slot == -1 ? Status::kIdle : Status::kBadInput;
     if (repeated || !inRange(slot, store.slots) || mask < -1 || mask >= masks.count) return;
     const SlotView view = store[slot];
     const SlotRecord& record = view.record();
     plan.sampling = record.sampling;
     plan.clocks = {record.seed, static_cast<uint64_t>(record.history.size)};
-    plan.edits = {shared_bias, view.marks(), record.penalties,
-                  mask >= 0 ? masks.words + mask * masks.pitch : nullptr};
+    plan.edits = {shared_bias,
+                  tileCount(logits.vocab_size) * kTileSize,
+                  view.marks(),
+                  record.penalties,
+                  mask >= 0 ? masks.words + mask * masks.pitch : nullptr,
+                  record.penalties.onlyLower() && record.biased_ids.size == 0};
     plan.bans = view.bans();
     if (record.logprobs) {
       plan.wants = outputs.wants(row, record.top_logprobs);

@@ -44,7 +44,8 @@ Row Cases::row(int32_t vocab_size, DataType type) {
       [&](float) { return bell() + (oneIn(vocab_size) ? 30.0F : 0.0F); }};
   const auto& kind = kinds[between(0, kinds.size() - 1)];
   Row values(vocab_size);
-  for (int32_t id = 0; id < vocab_size; ++id) values[id] = rounded(kind(static_cast<float>(id)), type);
+  for (int32_t id = 0; id < vocab_size; ++id)
+    values[id] = rounded(kind(static_cast<float>(id)), type);
   float& survivor = values[between(0, vocab_size - 1)];
   if (survivor <= -FLT_MAX) survivor = 0;
   return values;
@@ -59,7 +60,8 @@ Rows Cases::rows(size_t count, int32_t vocab_size, DataType type) {
 Row Cases::chattyRow(int32_t vocab_size, DataType type) {
   Row values(vocab_size);
   for (float& value : values) value = rounded(uniform(-9, -2), type);
-  for (const int32_t favoured : ids(6, vocab_size)) values[favoured] = rounded(uniform(-1, 7), type);
+  for (const int32_t favoured : ids(6, vocab_size))
+    values[favoured] = rounded(uniform(-1, 7), type);
   return values;
 }
 
@@ -83,9 +85,11 @@ Ids Cases::ids(int32_t count, int32_t vocab_size) {
 
 Request Cases::sampling(int32_t vocab_size) {
   Request made{.prompt = ids(between(0, 6), vocab_size), .seed = bits()};
-  made.temperature = oneIn(5) ? pick({0.0F, 1.0F, 1.0F, 1e-6F, 1e-38F, 50.0F, 2e38F}) : uniform(0.1F, 2);
+  made.temperature =
+      oneIn(5) ? pick({0.0F, 1.0F, 1.0F, 1e-6F, 1e-38F, 50.0F, 2e38F}) : uniform(0.1F, 2);
   if (oneIn(2)) {
-    made.top_k = pick({-1, 1, 2, 50, between(2, 200), between(200, 1100), between(1, vocab_size + 1)});
+    made.top_k =
+        pick({-1, 1, 2, 50, between(2, 200), between(200, 1100), between(1, vocab_size + 1)});
   }
   if (oneIn(2)) made.top_p = oneIn(4) ? pick({0.0F, 0.5F, 0.999F, 0.9999999F}) : uniform(0.05F, 1);
   if (oneIn(4)) made.min_p = pick({1.0F, 1e-7F, 0.05F, uniform(0, 0.5F)});
@@ -135,8 +139,9 @@ SampleParams paramsOf(Rig& rig, const std::vector<Request>& requests, int32_t vo
 
 std::string describe(const Request& request) {
   std::ostringstream out;
-  out << "T " << request.temperature << " k " << request.top_k << " p " << request.top_p << " min-p "
-      << request.min_p << " after " << request.prompt.size() << " + " << request.output.size();
+  out << "T " << request.temperature << " k " << request.top_k << " p " << request.top_p
+      << " min-p " << request.min_p << " after " << request.prompt.size() << " + "
+      << request.output.size();
   return out.str();
 }
 

@@ -45,7 +45,10 @@ SampleParams paramsOf(Rig& rig, const std::vector<Request>& requests, int32_t vo
 
 /// The same for one request's temperature and filters in every row.
 inline SampleParams paramsOf(const Request& request) {
-  return {.temperature = request.temperature, .top_k = request.top_k, .top_p = request.top_p, .min_p = request.min_p};
+  return {.temperature = request.temperature,
+          .top_k = request.top_k,
+          .top_p = request.top_p,
+          .min_p = request.min_p};
 }
 
 std::string describe(const Request& request);

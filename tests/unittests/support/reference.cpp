@@ -27,7 +27,8 @@ Ids historyOf(const Request& request) {
 }
 
 bool endsWith(const Ids& sequence, std::span<const int32_t> tail) {
-  return tail.size() <= sequence.size() && std::equal(tail.rbegin(), tail.rend(), sequence.rbegin());
+  return tail.size() <= sequence.size() &&
+         std::equal(tail.rbegin(), tail.rend(), sequence.rbegin());
 }
 
 void applyBans(Row& values, const Request& request) {
@@ -61,7 +62,8 @@ size_t keptSize(const std::vector<double>& weights, const Request& request, doub
   size_t size = weights.size();
   if (request.top_k > 0) size = std::min<size_t>(size, request.top_k);
   if (request.top_p < 1 && request.top_p + slack < 1) {
-    const double goal = (request.top_p + slack) * std::accumulate(&weights[0], &weights[0] + size, 0.0);
+    const double goal =
+        (request.top_p + slack) * std::accumulate(&weights[0], &weights[0] + size, 0.0);
     size_t kept = 1;
     for (double mass = weights[0]; kept < size && mass < goal; ++kept) mass += weights[kept];
     size = kept;
@@ -89,7 +91,8 @@ bool close(float value, double expected) {
   return value == nearest || std::abs(value - expected) <= 1e-4 + 1.2e-7 * std::abs(expected);
 }
 
-testing::AssertionResult allowsRaw(const Result& result, const Row& logits, const Request& request) {
+testing::AssertionResult allowsRaw(const Result& result, const Row& logits,
+                                   const Request& request) {
   const Ids sorted = order(logits);
   const std::vector<double> logprobs = logSoftmax(logits);
   if (!close(result.logprob, logprobs[result.token])) {
@@ -100,7 +103,8 @@ testing::AssertionResult allowsRaw(const Result& result, const Row& logits, cons
   for (int32_t i = 0; i < std::ssize(result.top_ids); ++i) {
     const int32_t id = i < request.top_logprobs && i < std::ssize(sorted) ? sorted[i] : -1;
     if (result.top_ids[i] != id || !close(result.top_logprobs[i], id < 0 ? -kInf : logprobs[id])) {
-      return AssertionFailure() << "entry " << i << " of the best is wrong; its id should be " << id;
+      return AssertionFailure() << "entry " << i << " of the best is wrong; its id should be "
+                                << id;
     }
   }
   return AssertionSuccess();
@@ -112,17 +116,20 @@ std::array<uint32_t, 4> philox(std::array<uint32_t, 4> counter, uint64_t seed) {
   for (uint32_t round = 0; round < 10; ++round) {
     const uint64_t left = 0xD2511F53ULL * counter[0];
     const uint64_t right = 0xCD9E8D57ULL * counter[2];
-    counter = {static_cast<uint32_t>(right >> 32 ^ counter[1] ^ (seed + round * 0x9E3779B9ULL)),
-               static_cast<uint32_t>(right),
-               static_cast<uint32_t>(left >> 32 ^ counter[3] ^ ((seed >> 32) + round * 0xBB67AE85ULL)),
-               static_cast<uint32_t>(left)};
+    counter = {
+        static_cast<uint32_t>(right >> 32 ^ counter[1] ^ (seed + round * 0x9E3779B9ULL)),
+        static_cast<uint32_t>(right),
+        static_cast<uint32_t>(left >> 32 ^ counter[3] ^ ((seed >> 32) + round * 0xBB67AE85ULL)),
+        static_cast<uint32_t>(left)};
   }
   return counter;
 }
 
 double clock(uint64_t seed, uint64_t position, int32_t token) {
   const auto words = [&](uint32_t index, uint32_t level) {
-    return philox({index, level, static_cast<uint32_t>(position), static_cast<uint32_t>(position >> 32)}, seed);
+    return philox(
+        {index, level, static_cast<uint32_t>(position), static_cast<uint32_t>(position >> 32)},
+        seed);
   };
   const auto tile = words(token / 256, 0);
   const double uniform = (tile[0] * 0x1p20 + (tile[1] >> 12) + 0.5) * 0x1p-52;
@@ -190,11 +197,13 @@ std::pair<Status, int32_t> ending(const Request& request, int32_t max_length) {
   if (output.empty()) return {Status::kRunning, -1};
   if (std::ranges::count(request.end_ids, output.back()) > 0) return {Status::kEndId, -1};
   for (int32_t word = 0; word < std::ssize(request.stop_words); ++word) {
-    if (std::ssize(output) >= request.min_new_tokens && endsWith(output, request.stop_words[word])) {
+    if (std::ssize(output) >= request.min_new_tokens &&
+        endsWith(output, request.stop_words[word])) {
       return {Status::kStopWord, word};
     }
   }
-  const bool full = std::ssize(output) >= request.max_new_tokens || std::ssize(historyOf(request)) >= max_length;
+  const bool full =
+      std::ssize(output) >= request.max_new_tokens || std::ssize(historyOf(request)) >= max_length;
   return {full ? Status::kLength : Status::kRunning, -1};
 }
 
@@ -236,7 +245,8 @@ testing::AssertionResult allows(const Result& result, const Row& logits, const R
   return allowsRaw(result, logits, request) << " in " << result;
 }
 
-testing::AssertionResult fits(const std::vector<int64_t>& counts, const std::vector<double>& chances) {
+testing::AssertionResult fits(const std::vector<int64_t>& counts,
+                              const std::vector<double>& chances) {
   const double draws = std::accumulate(counts.begin(), counts.end(), 0.0);
   // Neighbours are pooled until each cell expects enough.
   constexpr double kLeastExpected = 20;
@@ -253,7 +263,8 @@ testing::AssertionResult fits(const std::vector<int64_t>& counts, const std::vec
   }
   // The Wilson-Hilferty approximation.
   const double freedom = std::max(1.0, static_cast<double>(cells.size()) - 1);
-  const double limit = freedom * std::pow(1 - 2 / (9 * freedom) + 5 * std::sqrt(2 / (9 * freedom)), 3);
+  const double limit =
+      freedom * std::pow(1 - 2 / (9 * freedom) + 5 * std::sqrt(2 / (9 * freedom)), 3);
   if (statistic <= limit) return AssertionSuccess();
   return AssertionFailure() << "chi-square is " << statistic << " with " << freedom << " degrees";
 }

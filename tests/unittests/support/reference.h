@@ -34,6 +34,7 @@ testing::AssertionResult allows(const Result& result, const Row& logits, const R
                                 const Request& request);
 
 /// A chi-square test at about five deviations. Tokens of chance 0 must never come out.
-testing::AssertionResult fits(const std::vector<int64_t>& counts, const std::vector<double>& chances);
+testing::AssertionResult fits(const std::vector<int64_t>& counts,
+                              const std::vector<double>& chances);
 
 }  // namespace tokendraw::test::reference

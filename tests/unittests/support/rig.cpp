@@ -103,8 +103,10 @@ Tensor Rig::logits(const Rows& rows, Layout layout) {
   }
   if (layout.type == DataType::kFp32) return put(values).view(shape, layout.offset);
   std::vector<uint16_t> halves(values.size());
-  std::ranges::transform(values, halves.begin(), [&](float value) { return narrow(value, layout.type); });
-  return put({Place::kHost, layout.type, {std::ssize(halves)}, halves.data()}).view(shape, layout.offset);
+  std::ranges::transform(values, halves.begin(),
+                         [&](float value) { return narrow(value, layout.type); });
+  return put({Place::kHost, layout.type, {std::ssize(halves)}, halves.data()})
+      .view(shape, layout.offset);
 }
 
 Outputs Rig::outputs(size_t rows, int32_t top_width) {
@@ -112,7 +114,8 @@ Outputs Rig::outputs(size_t rows, int32_t top_width) {
   const Shape top{static_cast<int64_t>(rows), top_width};
   const auto ints = [&](size_t count) { return put(Ids(count, kPattern)); };
   const auto floats = [&](size_t count) { return put(Row(count, -kPattern)); };
-  Outputs all{ints(rows), ints(rows), ints(rows), floats(rows), floats(rows), ints(rows), floats(rows), ints(rows)};
+  Outputs all{ints(rows),   ints(rows), ints(rows),   floats(rows),
+              floats(rows), ints(rows), floats(rows), ints(rows)};
   if (top_width > 0) {
     all.top_ids = ints(top.elements()).view(top);
     all.top_logprobs = floats(top.elements()).view(top);

@@ -70,8 +70,11 @@ class Rig {
   Device device() const { return device_; }
   Allocator& allocator() { return allocator_; }
   DecoderConfig config(int32_t vocab_size, int32_t max_slots = 8, int32_t max_length = 64) const {
-    return {.device = device_, .vocab_size = vocab_size, .max_slots = max_slots,
-            .max_length = max_length, .stream = stream_};
+    return {.device = device_,
+            .vocab_size = vocab_size,
+            .max_slots = max_slots,
+            .max_length = max_length,
+            .stream = stream_};
   }
 
   /// A copy in the back end's memory, which lives until `clear`.
@@ -119,10 +122,11 @@ class OnGpu : public testing::Test {
   void SetUp() override { needGpu(); }
 };
 
-#define TEST_ON_EACH_BACKEND(Suite)                                                  \
-  class Suite : public OnEachBackend {};                                             \
-  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(Device::kCpu, Device::kCuda),    \
-                           [](const auto& test) { return test.param == Device::kCpu ? "cpu" : "cuda"; })
+#define TEST_ON_EACH_BACKEND(Suite)                          \
+  class Suite : public OnEachBackend {};                     \
+  INSTANTIATE_TEST_SUITE_P(                                  \
+      , Suite, testing::Values(Device::kCpu, Device::kCuda), \
+      [](const auto& test) { return test.param == Device::kCpu ? "cpu" : "cuda"; })
 
 /// Expects `statement` to be refused with a message that has `text`.
 #define EXPECT_REFUSED(statement, text) \

@@ -41,7 +41,8 @@ class Traffic {
   void change() {
     const bool room = std::ssize(slots) < config_.max_slots;
     if (slots.empty() || (room && !cases_.oneIn(3))) return add();
-    const int32_t slot = std::next(slots.begin(), cases_.between(0, static_cast<int32_t>(slots.size()) - 1))->first;
+    const int32_t slot =
+        std::next(slots.begin(), cases_.between(0, static_cast<int32_t>(slots.size()) - 1))->first;
     if (cases_.oneIn(running(slot) ? 8 : 2)) return release(slot);
     if (room && cases_.oneIn(2)) return fork(slot);
     return cases_.oneIn(2) ? rollBack(slot) : append(slot);
@@ -78,7 +79,8 @@ class Traffic {
   void add() {
     const Request request = cases_.request(config_.vocab_size, config_.max_length);
     const int32_t slot = lowestFree();
-    for (DecodeLayer* decoder : decoders_) EXPECT_EQ(decoder->add(request, config_.stream).index, slot);
+    for (DecodeLayer* decoder : decoders_)
+      EXPECT_EQ(decoder->add(request, config_.stream).index, slot);
     slots[slot] = {request, std::vector<double>(request.output.size())};
   }
 
@@ -90,14 +92,16 @@ class Traffic {
   void fork(int32_t slot) {
     const uint64_t seed = cases_.bits();
     const int32_t child = lowestFree();
-    for (DecodeLayer* decoder : decoders_) EXPECT_EQ(decoder->fork({slot}, seed, config_.stream).index, child);
+    for (DecodeLayer* decoder : decoders_)
+      EXPECT_EQ(decoder->fork({slot}, seed, config_.stream).index, child);
     slots[child] = slots.at(slot);
     slots[child].request.seed = seed;
   }
 
   void rollBack(int32_t slot) {
     ModelSlot& model = slots.at(slot);
-    const int32_t count = cases_.between(0, std::min(5, static_cast<int32_t>(model.logprobs.size())));
+    const int32_t count =
+        cases_.between(0, std::min(5, static_cast<int32_t>(model.logprobs.size())));
     for (DecodeLayer* decoder : decoders_) decoder->rollBack({slot}, count, config_.stream);
     model.logprobs.resize(model.logprobs.size() - count);
     model.request.output.resize(model.logprobs.size());
@@ -120,13 +124,16 @@ class Traffic {
 /// Random masks for a step, some rows having none.
 struct StepMasks {
   StepMasks(Cases& cases, size_t rows, int32_t vocab_size) {
-    for (size_t i = 0; i < kCount; ++i) std::ranges::copy(cases.mask(vocab_size), std::back_inserter(words));
-    for (size_t row = 0; row < rows; ++row) of_row.push_back(cases.oneIn(3) ? cases.between(0, kCount - 1) : -1);
+    for (size_t i = 0; i < kCount; ++i)
+      std::ranges::copy(cases.mask(vocab_size), std::back_inserter(words));
+    for (size_t row = 0; row < rows; ++row)
+      of_row.push_back(cases.oneIn(3) ? cases.between(0, kCount - 1) : -1);
   }
 
   Tensor tensor() const { return Tensor::of(words).view({kCount, std::ssize(words) / kCount}); }
   std::vector<uint32_t> maskOfRow(size_t row) const {
-    return of_row[row] < 0 ? std::vector<uint32_t>() : toVector<uint32_t>(tensor().slice(of_row[row], 1));
+    return of_row[row] < 0 ? std::vector<uint32_t>()
+                           : toVector<uint32_t>(tensor().slice(of_row[row], 1));
   }
 
   static constexpr int32_t kCount = 4;

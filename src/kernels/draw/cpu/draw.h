@@ -30,6 +30,7 @@ void drawOnCpu(const Job& job, int32_t thread_limit, std::byte* scratch) {
   const LogitRows& logits = job.logits;
   const auto draw = [&](int32_t row, int32_t thread) {
     RowPlan plan;
+    job.prepare(row, plan);
     job.template open<OneWorker>(row, plan);
     std::byte* own = scratch + thread * Row::scratchBytes(logits.vocab_size);
     job.template close<OneWorker>(row, plan,

@@ -129,13 +129,29 @@ HWY_INLINE uint32_t bitsOfMask(D tag, hn::Mask<D> lanes) {
   return bytes[0] | uint32_t{bytes[1]} << 8;
 }
 
-uint32_t nonzeroWords(const uint32_t* words) {
-  uint32_t zero = 0;
-  for (size_t i = 0; i < kTileSize / TokenMarks::kPerWord; i += hn::Lanes(WordTag())) {
-    zero |= bitsOfMask(WordTag(), hn::Eq(hn::LoadU(WordTag(), words + i), hn::Zero(WordTag())))
-            << i;
+void applyMarks(const Edits& edits, int32_t first, Tile& tile) {
+  constexpr int32_t kPerWord = TokenMarks::kPerWord;
+  const uint32_t* words = edits.marks.codes + first / kPerWord;
+  uint32_t unmarked = 0;
+  for (size_t i = 0; i < kTileSize / kPerWord; i += hn::Lanes(WordTag())) {
+    const auto zero = hn::Eq(hn::LoadU(WordTag(), words + i), hn::Zero(WordTag()));
+    unmarked |= bitsOfMask(WordTag(), zero) << i;
   }
-  return ~zero;
+  const Penalties penalties = edits.penalties;
+  for (uint32_t marked = ~unmarked; marked != 0; marked &= marked - 1) {
+    const int32_t at = std::countr_zero(marked);
+    float* values = tile.at + ptrdiff_t{at} * kPerWord;
+    const uint32_t look_ups = TokenMarks::lookUpsIn(words[at]);
+    const uint32_t codes = words[at] & ~(look_ups * TokenMarks::kLookUp);
+#pragma omp simd simdlen(8)
+    for (int32_t i = 0; i < kPerWord; ++i) {
+      values[i] = penalties.apply(values[i], TokenMarks::codeAt(codes, i));
+    }
+    for (uint32_t left = look_ups; left != 0; left &= left - 1) {
+      const int32_t i = std::countr_zero(left) / 4;
+      values[i] = edits.marks.lookUp(values[i], first + at * kPerWord + i, penalties);
+    }
+  }
 }
 
 float maximum(const Tile& tile) { return maximumOf(tile.at); }
@@ -212,7 +228,7 @@ Rank* collect(const Tile& tile, int32_t first, Rank floor, Rank* out) {
 }  // namespace
 
 const Loops* loopsOfTarget() {
-  static constexpr Loops kLoops{maxima,    load,       add,   mask, nonzeroWords, maximum, tileMass,
+  static constexpr Loops kLoops{maxima,    load,       add,   mask, applyMarks,   maximum, tileMass,
                                 totalMass, tileClocks, count, mass, estimateMass, collect};
   return &kLoops;
 }

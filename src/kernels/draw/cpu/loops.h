@@ -18,8 +18,7 @@ struct Loops {
   void (*add)(const Tile& amounts, Tile& tile);
   /// Applies `words` words of a mask.
   void (*mask)(const uint32_t* allowed, int32_t words, Tile& tile);
-  /// Which of a tile's 32 words of marks are not zero.
-  uint32_t (*nonzeroWords)(const uint32_t* words);
+  void (*applyMarks)(const Edits& edits, int32_t first, Tile& tile);
   float (*maximum)(const Tile& tile);
   uint32_t (*tileMass)(const Tile& tile, Scale scale);
   Mass (*totalMass)(const TileSummary* summaries, int32_t tiles, Scale scale);

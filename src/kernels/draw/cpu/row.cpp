@@ -16,9 +16,10 @@ size_t Row::scratchBytes(int32_t vocab_size) {
   return kPerTile * tileCount(vocab_size);
 }
 
-Row::Row(Floats logits, int32_t vocab_size, const RowPlan& plan, std::byte* scratch)
+Row::Row(Floats logits, int32_t vocab_size, const RowPlan& plan, Needs needs, std::byte* scratch)
     : loops_(loops()),
       plan_(plan),
+      needs_(needs),
       logits_(logits),
       vocab_size_(vocab_size),
       tiles_(tileCount(vocab_size)),
@@ -27,39 +28,38 @@ Row::Row(Floats logits, int32_t vocab_size, const RowPlan& plan, std::byte* scra
       clocks_(reinterpret_cast<RoughTileClock*>(summaries_ + ptrdiff_t{tiles_} * 2)),
       bounds_(reinterpret_cast<float*>(clocks_ + tiles_)) {
   int32_t tile = 0;
-  if (!plan.wants.raw() && !plan.needsMass() && !plan.edits.any()) {
+  if (!needs.any(Needs::kRaw | Needs::kMass | Needs::kEdits)) {
     tile = vocab_size / kTileSize;
     loops_.maxima(logits, tile, summaries_);
   }
   for (; tile < tiles_; ++tile) summarise(tile);
-  if (plan.needsTileClocks()) loops_.tileClocks(plan.clocks, tiles_, clocks_);
+  if (needs.any(Needs::kTileClocks)) loops_.tileClocks(plan.clocks, tiles_, clocks_);
 }
 
 void Row::summarise(int32_t tile) {
   Tile values;
   load(View::kRaw, tile, values);
   TileSummary summary{loops_.maximum(values), 0};
-  const bool raw = plan_.wants.raw();
-  if (raw) {
+  if (needs_.any(Needs::kRaw)) {
     summary.mass = loops_.tileMass(values, {summary.maximum, Scale::factorFor(1)});
     summaries(View::kRaw)[tile] = summary;
   }
   // No mask may hide an invalid logit.
-  if (plan_.edits.any() && summary.maximum < kInfinity) {
+  if (needs_.any(Needs::kEdits) && summary.maximum < kInfinity) {
     edit(tile, values);
     summary.maximum = loops_.maximum(values);
   }
-  if (plan_.needsMass() && !(raw && plan_.rawEqualsProcessed())) {
-    const Scale scale{summary.maximum, Scale::factorFor(plan_.sampling.temperature)};
+  if (needs_.any(Needs::kMass) && !needs_.any(Needs::kRawIsProcessed)) {
+    const Scale scale{summary.maximum, plan_.sampling.factor};
     summary.mass = loops_.tileMass(values, scale);
   }
-  if (plan_.needsUnmaskedCount()) unmasked_ += loops_.count(values, 0, kUnmasked);
+  if (needs_.any(Needs::kUnmaskedCount)) unmasked_ += loops_.count(values, 0, kUnmasked);
   summaries_[tile] = summary;
 }
 
 void Row::load(View view, int32_t tile, Tile& values) const {
   loops_.load(logits_ + int64_t{tile} * kTileSize, tokensIn(tile), values);
-  if (view == View::kProcessed && plan_.edits.any()) edit(tile, values);
+  if (view == View::kProcessed && needs_.any(Needs::kEdits)) edit(tile, values);
 }
 
 void Row::edit(int32_t tile, Tile& values) const {
@@ -70,21 +70,10 @@ void Row::edit(int32_t tile, Tile& values) const {
     loops_.load(edits.shared_bias + first, tokensIn(tile), amounts);
     loops_.add(amounts, values);
   }
-  if (edits.marks.codes != nullptr) {
-    constexpr int32_t kWords = kTileSize / TokenMarks::kPerWord;
-    const uint32_t* words = edits.marks.codes + ptrdiff_t{tile} * kWords;
-    for (uint32_t marked = loops_.nonzeroWords(words); marked != 0; marked &= marked - 1) {
-      const int32_t word = std::countr_zero(marked);
-      for (uint32_t codes = words[word]; codes != 0;) {
-        const TokenMarks::Mark mark = TokenMarks::takeMark(codes);
-        const int32_t i = word * TokenMarks::kPerWord + mark.index;
-        values.at[i] = edits.marks.edit(values.at[i], first + i, mark.code, edits.penalties);
-      }
-    }
-  }
   if (edits.mask != nullptr) {
     loops_.mask(edits.mask + first / kMaskWordBits, maskWords(tokensIn(tile)), values);
   }
+  if (edits.marks.codes != nullptr) loops_.applyMarks(edits, first, values);
 }
 
 template <class Visit>
@@ -143,16 +132,14 @@ Mass Row::estimateMass(Rank floor, Scale scale) const {
   return mass;
 }
 
-Rank Row::race(Rank floor, Scale scale) {
+Rank Row::race(Rank peak, Rank floor, Scale scale) {
   const Threshold threshold(floor);
-  int32_t heaviest = 0;
   int32_t luckiest = 0;
   for (int32_t tile = 0; tile < tiles_; ++tile) {
     const float maximum = summaries_[tile].maximum;
     bounds_[tile] = threshold.reaches(maximum, tile)
                         ? roughScore(scale.log2Weight(maximum), clocks_[tile].earliest())
                         : -kInfinity;
-    if (maximum > summaries_[heaviest].maximum) heaviest = tile;
     if (bounds_[tile] > bounds_[luckiest]) luckiest = tile;
   }
 
@@ -177,7 +164,7 @@ Rank Row::race(Rank floor, Scale scale) {
     }
   };
   // These two set a score that dismisses most tiles unseen.
-  visit(heaviest);
+  visit(tokenOf(peak) / kTileSize);
   visit(luckiest);
   for (int32_t tile = 0; tile < tiles_; ++tile) visit(tile);
   return best.rank;
@@ -188,27 +175,27 @@ void Row::sortList(int32_t count) {
   sorter(list_, count, hwy::SortDescending());
 }
 
-int32_t Row::listFrom(View view, Rank floor) {
+int32_t Row::collect(View view, Rank floor) {
   Rank* end = list_;
   lookFrom(view, floor, [&](const Tile& values, int32_t first) {
     end = loops_.collect(values, first, floor, end);
   });
-  const auto count = static_cast<int32_t>(end - list_);
-  sortList(count);
-  return count;
+  return static_cast<int32_t>(end - list_);
 }
 
 int32_t Row::list(View view, float /*top*/, int32_t count) {
-  // The best `count` tiles hold that many tokens.
-  Rank floor = kUnmasked;
-  if (count <= tiles_) {
+  const int32_t tiles = tilesForBest(count, tiles_);
+  int32_t found = 0;
+  if (tiles > 0) {
     for (int32_t tile = 0; tile < tiles_; ++tile) {
       list_[tile] = rankOf(summaries(view)[tile].maximum, (tile + 1) * kTileSize - 1);
     }
     sortList(tiles_);
-    floor = larger(floor, list_[count - 1]);
+    found = collect(view, larger(kUnmasked, list_[tiles - 1]));
   }
-  return smaller(count, listFrom(view, floor));
+  if (found < count) found = collect(view, kUnmasked);
+  sortList(found);
+  return smaller(count, found);
 }
 
 Rank Row::cutByCount(float top, int32_t count) {
@@ -223,8 +210,11 @@ Tally Row::listPrefix(int32_t count, Rank floor, Scale scale, Mass goal) const {
   return kept;
 }
 
-Rank Row::cutByMass(Rank floor, Scale scale, Mass goal) {
-  return list_[listPrefix(listFrom(View::kProcessed, floor), floor, scale, goal).count - 1];
+Cut Row::cutByMass(Rank floor, Scale scale, Mass goal) {
+  const int32_t found = collect(View::kProcessed, floor);
+  sortList(found);
+  const Tally kept = listPrefix(found, floor, scale, goal);
+  return {list_[kept.count - 1], kept};
 }
 
 Tally Row::trimList(int32_t count, Rank floor, Scale scale, float top_p) const {
@@ -248,8 +238,11 @@ Draw drawRow(Floats logits, int32_t vocab_size, RowPlan& plan, std::byte* scratc
     plan.bans.merge<OneWorker>(plan.edits.mask, vocab_size);
     plan.edits.mask = plan.bans.merged_mask;
   }
-  Row row(logits, vocab_size, plan, scratch);
-  return decide(row, plan);
+  const Needs needs(plan, plan.edited());
+  Row row(logits, vocab_size, plan, needs, scratch);
+  const Rank peak = row.peak(View::kProcessed);
+  if (const Status status = statusOfRow(valueOf(peak)); status != Status::kRunning) return {status};
+  return report(row, needs, valueOf(peak), choose(row, plan.sampling, needs, peak));
 }
 
 }  // namespace tokendraw::kernels::cpu

@@ -6,14 +6,17 @@
 
 namespace tokendraw::kernels::cpu {
 
-/// One row on one thread: the streaming pass, and the loops that `decide` asks for.
+/// One row on one thread: the streaming pass, and the loops that decide.h asks for.
 class Row {
  public:
+  static constexpr bool kQuick = false;
+
   static size_t scratchBytes(int32_t vocab_size);
 
   /// Reads the row. `scratch` is aligned for a `Rank`.
-  Row(Floats logits, int32_t vocab_size, const RowPlan& plan, std::byte* scratch);
+  Row(Floats logits, int32_t vocab_size, const RowPlan& plan, Needs needs, std::byte* scratch);
 
+  const RowPlan& plan() const { return plan_; }
   int32_t vocabSize() const { return vocab_size_; }
   float rawValue(int32_t token) const { return readLogit(logits_[token]); }
   static int32_t writerIndex() { return 0; }
@@ -27,10 +30,10 @@ class Row {
   int32_t countFrom(View view, Rank floor) const;
   Tally tally(Rank floor, Scale scale) const;
   Mass estimateMass(Rank floor, Scale scale) const;
-  Rank race(Rank floor, Scale scale);
+  Rank race(Rank peak, Rank floor, Scale scale);
 
   Rank cutByCount(float top, int32_t count);
-  Rank cutByMass(Rank floor, Scale scale, Mass goal);
+  Cut cutByMass(Rank floor, Scale scale, Mass goal);
 
   int32_t list(View view, float top, int32_t count);
   Rank listed(int32_t i) const { return list_[i]; }
@@ -49,11 +52,12 @@ class Row {
   template <class Visit>
   void lookFrom(View view, Rank floor, Visit visit) const;
   void sortList(int32_t count);
-  int32_t listFrom(View view, Rank floor);
+  int32_t collect(View view, Rank floor);
   Tally listPrefix(int32_t count, Rank floor, Scale scale, Mass goal) const;
 
   const Loops& loops_;
   const RowPlan& plan_;
+  Needs needs_;
   Floats logits_;
   int32_t vocab_size_;
   int32_t tiles_;

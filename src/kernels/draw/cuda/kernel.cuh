@@ -2,142 +2,104 @@
 #pragma once
 
 #include "kernels/draw/cuda/launch.h"
-#include "kernels/draw/cuda/race.cuh"
-#include "kernels/draw/cuda/select.cuh"
+#include "kernels/draw/cuda/row.cuh"
 #include "kernels/draw/cuda/summarise.cuh"
-#include "kernels/draw/decide.h"
 
 namespace tokendraw::kernels::cuda {
 
-/// The loops that `decide` asks for. All threads of the block call each and get the same answer.
-template <class Reader>
-struct BlockRow {
-  TD_SHARED static int32_t vocabSize() { return workspace().vocab_size; }
-  TD_SHARED static float rawValue(int32_t token) { return readLogit(workspace().logits[token]); }
-  TD_SHARED static int32_t writerIndex() {
-    return clusterRank() == 0 ? threadIndex() : kLargestInt;
-  }
-  TD_SHARED static int32_t writerCount() { return kThreads; }
-
-  TD_SHARED static Rank peak(View view) {
-    const TileSummary* summaries = workspace().summaries(view);
-    Rank highest = 0;
-    forOwnTiles([&](int tile) {
-      highest = larger(highest, rankOf(summaries[tile].maximum, tile * kTileSize));
-    });
-    return blockMax(highest);
-  }
-
-  TD_SHARED static Rank best(Rank peak) {
-    const float top = valueOf(peak);
-    int32_t token = kLargestInt;
-    const auto find = [&](int tile, const Values& values) {
-#pragma unroll
-      for (int i = kPerLane - 1; i >= 0; --i) {
-        if (values.at[i] == top) token = firstTokenOfLane(tile) + i;
-      }
-    };
-    Reader::template read<1>(View::kProcessed, {tokenOf(peak) / kTileSize}, find);
-    return rankOf(top, smaller(__reduce_min_sync(kAllLanes, token), vocabSize() - 1));
-  }
-
-  TD_SHARED static Mass totalMass(View view, Scale scale) {
-    const TileSummary* summaries = workspace().summaries(view);
-    Mass mass = 0;
-    forOwnTiles([&](int tile) { mass += scale.massOf(summaries[tile]); });
-    return blockSum(mass);
-  }
-
-  TD_SHARED static int32_t unmaskedCount() {
-    const bool reported = threadIndex() < clusterSize() * kWarps;
-    return static_cast<int32_t>(
-        blockSum(reported ? workspace().reports[threadIndex()].unmasked : 0));
-  }
-
-  TD_SHARED static int32_t countFrom(View view, Rank floor) {
-    return cuda::countFrom<Reader>(view, floor);
-  }
-  TD_SHARED static Tally tally(Rank floor, Scale scale) { return tallyFrom<Reader>(floor, scale); }
-  TD_SHARED static Mass estimateMass(Rank floor, Scale scale) {
-    return estimateMassFrom<Reader>(floor, scale);
-  }
-  TD_SHARED static Rank race(Rank floor, Scale scale) { return raceFrom<Reader>(floor, scale); }
-
-  TD_SHARED static Rank cutByCount(float top, int32_t count) {
-    const Bins bins = binsForBest(View::kProcessed, top, count);
-    return cuda::cutByCount<Reader>(View::kProcessed, bins, count);
-  }
-  TD_SHARED static Rank cutByMass(Rank floor, Scale scale, Mass goal) {
-    return cuda::cutByMass<Reader>(Bins::byDistance(scale.top, floor), scale, goal);
-  }
-
-  TD_SHARED static int32_t list(View view, float top, int32_t count) {
-    return listBest<Reader>(view, top, count);
-  }
-  TD_SHARED static Rank listed(int32_t i) { return workspace().list[i]; }
-  TD_SHARED static Tally trimList(int32_t count, Rank floor, Scale scale, float top_p) {
-    return listPrefix(count, floor, scale, [&](Mass total) { return nucleusGoal(top_p, total); });
-  }
-  TD_SHARED static Rank raceList(int32_t count, Scale scale) {
-    return cuda::raceList(count, scale);
-  }
-};
-
-/// Whether a row is likely to need second looks at many tiles.
-TD_SHARED bool needsTeam(const RowPlan& plan) {
-  const Sampling& sampling = plan.sampling;
-  if (plan.wants.top_count > kFewTiles) return true;
-  if (sampling.greedy()) return false;
-  if (sampling.top_k > 0) return sampling.top_k > kFewTiles;
-  return sampling.top_p < 1 || (plan.wants.kept && sampling.min_p > 0);
+TD_SHARED void mergeBans() {
+  RowPlan& plan = workspace().plan;
+  plan.bans.merge<ClusterWorkers>(plan.edits.mask, workspace().row.vocab_size);
+  if (threadIndex() == 0) plan.edits.mask = plan.bans.merged_mask;
+  __syncthreads();
 }
 
-template <class Logit, class Job>
-__global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ Job job) {
-  using RowReader = Reader<Logit, Job::kEdits>;
+/// The end of any row that the quick path does not finish. A value that lives across a call costs
+/// the caller its register, so all calls are made from here, after the quick path is over.
+template <class Reader, class Job>
+__device__ __noinline__ void finishRow(const Job& job, Rank peak, Choice choice) {
+  FullRow<Reader> row;
+  const RowPlan& plan = row.plan();
+  const Needs needs = workspace().needs;
+  Draw draw;
+  draw.status = plan.status == Status::kRunning ? statusOfRow(valueOf(peak)) : plan.status;
+  if (draw.status == Status::kRunning) {
+    if (choice.winner == kNoToken) choice = chooseFully<Reader>(peak);
+    draw = report(row, needs, valueOf(peak), choice);
+  }
+  if (clusterRank() == 0) job.template close<BlockWorkers>(clusterIndex(), plan, draw);
+}
+
+template <class Job>
+TD_SHARED void deriveNeeds() {
+  Workspace& space = workspace();
+  const Needs needs(space.plan, Job::kEdits && space.plan.edited());
+  space.needs = needs;
+  space.team_size = needs.any(Needs::kWideLooks) ? clusterSize() : 1;
+}
+
+template <class Logit, bool kAligned, class Job>
+__global__ void __launch_bounds__(kThreads, 2)
+    drawRows(const __grid_constant__ Job job, bool has_room) {
+  using RowReader = Reader<Logit, kAligned, Job::kEdits>;
   Workspace& space = workspace();
   RowPlan& plan = space.plan;
-  const int row = clusterIndex();
-  const int vocab_size = job.logits.vocab_size;
-  const Floats logits = job.logits.row(row);
-  if (threadIndex() == 0) {
-    space.logits = logits;
-    space.vocab_size = vocab_size;
-    space.tiles = tileCount(vocab_size);
-    space.team_round = 0;
-  }
   space.mailbox.open();
+  // Started any earlier on a full device, the next kernel's blocks would land unevenly.
+  if (has_room) letNextKernelStart();
+  const int row = clusterIndex();
+  const LogitRows& logits = job.logits;
+  const RowShape shape{static_cast<const Logit*>(logits.values.data) + row * logits.pitch,
+                       logits.vocab_size, tileCount(logits.vocab_size)};
+  StreamingPass<RowReader> pass(shape);
+  if (threadIndex() == 0) {
+    space.start(shape);
+    job.prepare(row, plan);
+    if (job.preparedFully()) deriveNeeds<Job>();
+  }
+  space.mailbox.awaitOpen();
   awaitPreviousKernel();
 
-  StreamingPass<RowReader> pass(logits.data, vocab_size);
+  pass.start();
   job.template open<BlockWorkers>(row, plan);
-  if (threadIndex() == 0) space.team_size = needsTeam(plan) ? clusterSize() : 1;
+  if (threadIndex() == 0 && !job.preparedFully()) deriveNeeds<Job>();
   __syncthreads();
 
-  Draw draw{plan.status};
+  const Needs needs = space.needs;
+  const Sampling sampling = plan.sampling;
+  Rank peak = kNoToken;
+  Choice choice;
   if (plan.status == Status::kRunning) {
-    if (Job::kEdits && plan.bans.any()) {
-      plan.bans.merge<ClusterWorkers>(plan.edits.mask, vocab_size);
-      if (threadIndex() == 0) plan.edits.mask = plan.bans.merged_mask;
-      __syncthreads();
-    }
-    if (clusterRank() < space.team_size && plan.needsTileClocks()) computeTileClocks();
-    const bool in_team = pass.finish();
+    if (Job::kEdits && needs.any(Needs::kEdits) && plan.bans.any()) mergeBans();
+    const bool in_team = pass.finish(needs);
     letNextKernelStart();
     if (!in_team) return;
-    BlockRow<RowReader> block_row;
-    draw = decide(block_row, plan);
-  } else if (Job::kEdits) {
+    QuickRow<RowReader> quick(shape);
+    peak = quick.peak(View::kProcessed);
+    if (statusOfRow(valueOf(peak)) == Status::kRunning)
+      choice = choose(quick, sampling, needs, peak);
+  } else {
     // Closing may change the state that the other blocks' plans come from.
     clusterSync();
   }
-  if (clusterRank() == 0) job.template close<BlockWorkers>(row, plan, draw);
+  if (choice.winner == kNoToken || needs.any(Needs::kReport)) {
+    finishRow<RowReader>(job, peak, choice);
+  } else if (clusterRank() == 0) {
+    job.template close<BlockWorkers>(row, plan, {Status::kRunning, tokenOf(choice.winner)});
+  }
+}
+
+template <class Logit, bool kAligned, class Job>
+void launchKernel(const Job& job, Stream stream) {
+  static DrawLauncher launcher(reinterpret_cast<const void*>(&drawRows<Logit, kAligned, Job>));
+  launcher.launch(&job, job.logits, Workspace::bytes(job.logits.vocab_size), stream);
 }
 
 template <class Logit, class Job>
 void launchForType(const Job& job, Stream stream) {
-  static DrawLauncher launcher(reinterpret_cast<const void*>(&drawRows<Logit, Job>));
-  launcher.launch(&job, job.logits, Workspace::bytes(job.logits.vocab_size, job.anyRaw()), stream);
+  const auto address = reinterpret_cast<uintptr_t>(job.logits.values.data);
+  if (!fitsAlignedLoads(address, job.logits.pitch)) return launchKernel<Logit, false>(job, stream);
+  launchKernel<Logit, true>(job, stream);
 }
 
 template <class Job>

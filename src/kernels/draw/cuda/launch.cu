@@ -13,9 +13,8 @@ namespace {
 
 /// As many blocks to a row as fill the device once, if the row has work for them.
 int clusterSizeFor(const LogitRows& logits, int multiprocessors) {
-  if (const char* forced = std::getenv("TD_TUNE_CLUSTER")) return std::atoi(forced);  // TUNING
-  const int fit = 2 * multiprocessors / logits.rows;
-  const int busy = tileCount(logits.vocab_size) / kWarps;
+  const int fit = logits.rows > multiprocessors ? 1 : std::max(2, multiprocessors / logits.rows);
+  const int busy = tileCount(logits.vocab_size) / (2 * kWarps);
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(1, std::min(fit, busy)))));
 }
 
@@ -74,8 +73,9 @@ void DrawLauncher::launch(const void* job, const LogitRows& logits, size_t share
                                   stream,
                                   attributes.data(),
                                   used};
-  void* argument = const_cast<void*>(job);
-  gpu::check(cudaLaunchKernelExC(&config, kernel_, &argument), "launching the draw");
+  bool has_room = config.gridDim.x <= static_cast<unsigned>(limits.multiprocessors);
+  std::array<void*, 2> arguments{const_cast<void*>(job), &has_room};
+  gpu::check(cudaLaunchKernelExC(&config, kernel_, arguments.data()), "launching the draw");
 }
 
 }  // namespace tokendraw::kernels::cuda

@@ -4,6 +4,7 @@
 
 #include "kernels/draw/cuda/list.cuh"
 #include "kernels/draw/cuda/look.cuh"
+#include "kernels/draw/decide.h"
 
 namespace tokendraw::kernels::cuda {
 
@@ -22,16 +23,26 @@ class Bins {
   }
 
   TD_SHARED int of(float value, Rank rank) const {
-    if (shift != kByDistance) return static_cast<int>((ceiling - rank) >> shift);
+    return ranked() ? static_cast<int>((ceiling - rank) >> shift) : ofDistance(value);
+  }
+
+  TD_SHARED bool ranked() const { return shift != kByDistance; }
+
+  TD_SHARED int ofDistance(float value) const {
     const uint32_t bits = bitsOf(fmaf(valueOf(ceiling) - value, kGain, 1.0F));
     return static_cast<int>(smaller((bits - bitsOf(1.0F)) >> kMantissaShift, kBins - 1U));
   }
 
   /// A floor that admits all bins up to `bin`, and little else.
   TD_SHARED Rank floorOf(int bin) const {
-    if (shift != kByDistance || bin == kBins - 1) return floor;
-    const float next = floatFromBits(bitsOf(1.0F) + ((bin + 1) << kMantissaShift));
-    return larger(floor, floorAt(valueOf(ceiling) - (next - 1) * (1 / kGain)));
+    if (ranked() || bin == kBins - 1) return floor;
+    return larger(floor, floorAt(edgeOf(bin + 1)));
+  }
+
+  /// Likewise a ceiling for the bins from `bin` on.
+  TD_SHARED Rank ceilingOf(int bin) const {
+    if (ranked() || bin < 2) return ceiling;
+    return smaller(ceiling, rankOf(larger(edgeOf(bin - 1), -kLargestFloat), 0));
   }
 
   Rank floor;
@@ -39,6 +50,11 @@ class Bins {
   int shift;
 
  private:
+  TD_SHARED float edgeOf(int bin) const {
+    const float spread = floatFromBits(bitsOf(1.0F) + (bin << kMantissaShift));
+    return valueOf(ceiling) - (spread - 1) * (1 / kGain);
+  }
+
   static constexpr int kByDistance = -1;
   static constexpr int kBinBits = 10;
   static_assert(kBins == 1 << kBinBits);
@@ -47,50 +63,84 @@ class Bins {
   static constexpr int kMantissaShift = 17;
 };
 
-/// Calls `visit(bin)` for the two bins that this thread owns.
+/// Calls `visit(bin)` for the bins that this thread owns.
 template <class Visit>
 TD_SHARED void forOwnBins(Visit visit) {
-  visit(2 * threadIndex());
-  visit(2 * threadIndex() + 1);
+#pragma unroll
+  for (int n = 0; n < kBinsPerThread; ++n) visit(kBinsPerThread * threadIndex() + n);
+}
+
+TD_SHARED void clearBinCounts() {
+  forOwnBins([&](int bin) { workspace().bin_counts[bin] = 0; });
 }
 
 TD_SHARED Mass massOfBin(const Workspace& space, int bin) {
   return Mass{space.bin_masses[1][bin]} << 32 | space.bin_masses[0][bin];
 }
 
+/// Gives every block of the team the sums of all their bins. Each block sums a slice: a thread
+/// fetches a few bins from one block, and hands their sums back to it.
 inline __device__ __noinline__ void mergeTeamBins(bool weigh) {
-  Workspace& space = workspace();
-  uint32_t counts[2] = {};
-  Mass masses[2] = {};
+  const int team_size = workspace().team_size;
+  Workspace& other = inBlock(workspace(), threadIndex() & (team_size - 1));
+  const int first = (clusterRank() * kThreads + threadIndex()) / team_size * kBinsPerThread;
+  uint32_t counts[kBinsPerThread];
+  Mass masses[kBinsPerThread];
   clusterSync();
-#pragma unroll 4
-  for (int block = 0; block < space.team_size; ++block) {
-    const Workspace& other = inBlock(space, block);
 #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-      counts[n] += other.bin_counts[2 * threadIndex() + n];
-      if (weigh) masses[n] += massOfBin(other, 2 * threadIndex() + n);
+  for (int n = 0; n < kBinsPerThread; ++n) {
+    counts[n] = other.bin_counts[first + n];
+    masses[n] = weigh ? massOfBin(other, first + n) : 0;
+  }
+  for (int step = 1; step < team_size; step *= 2) {
+#pragma unroll
+    for (int n = 0; n < kBinsPerThread; ++n) {
+      counts[n] += __shfl_xor_sync(kAllLanes, counts[n], step);
+      if (weigh) masses[n] += __shfl_xor_sync(kAllLanes, masses[n], step);
     }
   }
-  clusterSync();
 #pragma unroll
-  for (int n = 0; n < 2; ++n) {
-    const int bin = 2 * threadIndex() + n;
-    space.bin_counts[bin] = counts[n];
-    space.bin_masses[0][bin] = static_cast<uint32_t>(masses[n]);
-    space.bin_masses[1][bin] = static_cast<uint32_t>(masses[n] >> 32);
+  for (int n = 0; n < kBinsPerThread; ++n) {
+    other.bin_counts[first + n] = counts[n];
+    if (!weigh) continue;
+    other.bin_masses[0][first + n] = static_cast<uint32_t>(masses[n]);
+    other.bin_masses[1][first + n] = static_cast<uint32_t>(masses[n] >> 32);
   }
+  clusterSync();
+}
+
+/// Calls `add(bin, value, admitted)` for each token of `bins`, and for some that are not admitted.
+template <class Reader, class Add>
+TD_SHARED bool lookIntoBins(View view, Bins bins, Add add) {
+  __syncthreads();
+  const Threshold threshold(bins.floor);
+  const auto visit = [&](int tile, const Values& values) {
+    const int first = firstTokenOfLane(tile);
+    if (bins.ranked()) {
+#pragma unroll 1
+      for (int i = 0; i < kPerLane; ++i) {
+        const Rank rank = rankOf(values.pick(i), first + i);
+        if (rank >= bins.floor && rank <= bins.ceiling) add(bins.of(0, rank), valueOf(rank), true);
+      }
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < kPerLane; ++i) {
+      add(bins.ofDistance(values.at[i]), values.at[i], threshold.admits(values.at[i], first + i));
+    }
+  };
+  const bool shared = lookFrom<Reader>(view, bins.floor, visit);
+  __syncthreads();
+  return shared;
 }
 
 template <class Reader>
 __device__ __noinline__ void countIntoBins(View view, Bins bins) {
-  Workspace& space = workspace();
-  forOwnBins([&](int bin) { space.bin_counts[bin] = 0; });
-  const auto visit = [&](float value, Rank rank) {
-    if (rank <= bins.ceiling) atomicAdd(&space.bin_counts[bins.of(value, rank)], 1);
+  clearBinCounts();
+  const auto add = [](int bin, float /*value*/, bool admitted) {
+    if (admitted) atomicAdd(&workspace().bin_counts[bin], 1);
   };
-  const bool shared = lookAtTokens<Reader>(view, bins.floor, visit);
-  if (shared) mergeTeamBins(false);
+  if (lookIntoBins<Reader>(view, bins, add)) mergeTeamBins(false);
 }
 
 template <class Reader>
@@ -99,9 +149,8 @@ __device__ __noinline__ void weighIntoBins(Bins bins, Scale scale) {
   forOwnBins([&](int bin) {
     space.bin_counts[bin] = space.bin_masses[0][bin] = space.bin_masses[1][bin] = 0;
   });
-  const auto visit = [&](float value, Rank rank) {
-    if (rank > bins.ceiling) return;
-    const int bin = bins.of(value, rank);
+  const auto add = [&](int bin, float value, bool admitted) {
+    if (!admitted) return;
     const Mass weight = scale.weight(value);
     // Shared memory adds 64 bits only in a retry loop, which ties would stall.
     const auto low = static_cast<uint32_t>(weight);
@@ -110,28 +159,31 @@ __device__ __noinline__ void weighIntoBins(Bins bins, Scale scale) {
     if (high != 0) atomicAdd(&space.bin_masses[1][bin], high);
     atomicAdd(&space.bin_counts[bin], 1);
   };
-  const bool shared = lookAtTokens<Reader>(View::kProcessed, bins.floor, visit);
-  if (shared) mergeTeamBins(true);
+  if (lookIntoBins<Reader>(View::kProcessed, bins, add)) mergeTeamBins(true);
 }
 
 /// The first bin at which the sum of `measure(bin)` reaches `goal`. If none does, it is `kBins`,
 /// with the total before it.
 template <class T, class Measure>
 TD_SHARED Located locate(T goal, Measure measure) {
-  const int bin = 2 * threadIndex();
-  const T first = measure(bin);
-  const T both = first + measure(bin + 1);
-  const Prefix<T> prefix = blockPrefix(both);
+  T own = 0;
+  forOwnBins([&](int bin) { own += measure(bin); });
+  const Prefix<T> prefix = blockPrefix(own);
   if (prefix.total < goal) return {prefix.total, kBins};
-  if (prefix.before < goal && goal <= prefix.before + both) {
-    workspace().located = goal <= prefix.before + first ? Located{prefix.before, bin}
-                                                        : Located{prefix.before + first, bin + 1};
+  if (prefix.before < goal && goal <= prefix.before + own) {
+    Located end{};
+    T before = prefix.before;
+    forOwnBins([&](int bin) {
+      if (before < goal) end = {before, bin};
+      before += measure(bin);
+    });
+    workspace().located = end;
   }
   __syncthreads();
   return workspace().located;
 }
 
-inline __device__ __noinline__ Located locateCount(uint32_t count) {
+TD_SHARED Located locateCount(uint32_t count) {
   return locate(count, [](int bin) { return workspace().bin_counts[bin]; });
 }
 
@@ -140,14 +192,16 @@ template <class Reader>
 __device__ __noinline__ int listBins(View view, Bins bins, int first, int last) {
   Workspace& space = workspace();
   if (threadIndex() == 0) space.list_count = 0;
+  __syncthreads();
   const auto visit = [&](float value, Rank rank) {
     const int bin = bins.of(value, rank);
-    if (rank > bins.ceiling || bin < first || bin > last) return;
     // The bound holds unless the caller changes the logits under a running step.
-    space.list[atomicAdd(&space.list_count, 1) % kListCapacity] = rank;
+    if (bin >= first && bin <= last)
+      space.list[atomicAdd(&space.list_count, 1) % kListCapacity] = rank;
   };
-  const bool shared = lookAtTokens<Reader>(view, bins.floorOf(last), visit);
-  const int count = smaller(shared ? mergeTeamLists() : space.list_count, kListCapacity);
+  const bool shared = lookAtTokens<Reader>(view, bins.floorOf(last), bins.ceilingOf(first), visit);
+  __syncthreads();
+  const int count = shared ? mergeTeamLists() : smaller(space.list_count, kListCapacity);
   sortList(count);
   return count;
 }
@@ -158,22 +212,22 @@ __device__ __noinline__ Bins splitBin(View view, Bins bins, int bin) {
   Rank highest = 0;
   Rank lowest = ~Rank{0};
   const auto visit = [&](float value, Rank rank) {
-    if (rank > bins.ceiling || bins.of(value, rank) != bin) return;
+    if (bins.of(value, rank) != bin) return;
     highest = larger(highest, rank);
     lowest = smaller(lowest, rank);
   };
-  const bool shared = lookAtTokens<Reader>(view, bins.floorOf(bin), visit);
+  const bool shared = lookAtTokens<Reader>(view, bins.floorOf(bin), bins.ceilingOf(bin), visit);
   lowest = ~reduceLook<WarpMax>(~lowest, shared);
   return Bins::byRank(lowest, reduceLook<WarpMax>(highest, shared));
 }
 
-/// The floor of the best `count` tokens of `bins`, or the bins' own floor if they have fewer.
+/// The floor of the best `count` tokens of `bins`, or `kNoToken` if they have fewer.
 template <class Reader>
-__device__ __noinline__ Rank cutByCount(View view, Bins bins, int count) {
+__device__ __noinline__ Rank cutWithin(View view, Bins bins, int count) {
   while (true) {
     countIntoBins<Reader>(view, bins);
     const Located end = locateCount(count);
-    if (end.bin == kBins) return bins.floor;
+    if (end.bin == kBins) return kNoToken;
     count -= static_cast<int>(end.before);
     if (workspace().bin_counts[end.bin] <= kListCapacity) {
       listBins<Reader>(view, bins, end.bin, end.bin);
@@ -183,52 +237,97 @@ __device__ __noinline__ Rank cutByCount(View view, Bins bins, int count) {
   }
 }
 
-/// The same for the shortest prefix whose mass reaches `goal`.
+/// The shortest prefix of `bins` whose mass reaches `goal`, or else all of them.
 template <class Reader>
-__device__ __noinline__ Rank cutByMass(Bins bins, Scale scale, Mass goal) {
+__device__ __noinline__ Cut cutByMass(Bins bins, Scale scale, Mass goal) {
+  Workspace& space = workspace();
+  Tally before{};
   while (true) {
     weighIntoBins<Reader>(bins, scale);
-    const Located end = locate(goal, [](int bin) { return massOfBin(workspace(), bin); });
-    if (end.bin == kBins) return bins.floor;
-    goal -= end.before;
-    if (workspace().bin_counts[end.bin] <= kListCapacity) {
+    const Located end = locate(goal - before.mass, [&](int bin) { return massOfBin(space, bin); });
+    uint32_t count = 0;
+    forOwnBins([&](int bin) { count += bin < end.bin ? space.bin_counts[bin] : 0; });
+    before = {before.count + static_cast<int32_t>(blockSum(count)), before.mass + end.before};
+    if (end.bin == kBins) return {bins.floor, before};
+    if (space.bin_counts[end.bin] <= kListCapacity) {
       const int listed = listBins<Reader>(View::kProcessed, bins, end.bin, end.bin);
-      const int kept = listPrefix(listed, 0, scale, [&](Mass) { return goal; }).count;
-      return workspace().list[kept - 1];
+      const Tally last = listPrefix(listed, 0, scale, [&](Mass) { return goal - before.mass; });
+      return {space.list[last.count - 1], {before.count + last.count, before.mass + last.mass}};
     }
     bins = splitBin<Reader>(View::kProcessed, bins, end.bin);
   }
 }
 
-/// Bins that hold at least the best `count` tokens: that many tiles have their maximum in them.
-inline __device__ __noinline__ Bins binsForBest(View view, float top, int count) {
-  Workspace& space = workspace();
-  Bins bins = Bins::byDistance(top, kUnmasked);
-  if (count > space.tiles) return bins;
-  const TileSummary* summaries = space.summaries(view);
-  forOwnBins([&](int bin) { space.bin_counts[bin] = 0; });
-  __syncthreads();
-  forOwnTiles([&](int tile) {
-    const float maximum = summaries[tile].maximum;
-    if (maximum > -kInfinity) atomicAdd(&space.bin_counts[bins.of(maximum, 0)], 1);
-  });
-  __syncthreads();
-  bins.floor = bins.floorOf(smaller(locateCount(count).bin, kBins - 1));
-  return bins;
+TD_SHARED void countValue(const Bins& bins, float value) {
+  if (value > -kInfinity) atomicAdd(&workspace().bin_counts[bins.ofDistance(value)], 1);
 }
 
-/// Sorts the best `count` tokens, or all that are not masked, into the list.
+/// A floor that `count` of the counted values reach, or else the lowest.
+TD_SHARED Rank floorOfCounted(const Bins& bins, int count) {
+  __syncthreads();
+  return bins.floorOf(smaller(locateCount(count).bin, kBins - 1));
+}
+
+/// The floor of the best `count` tokens.
 template <class Reader>
-__device__ __noinline__ int listBest(View view, float top, int count) {
-  Bins bins = binsForBest(view, top, count);
-  countIntoBins<Reader>(view, bins);
-  const Located end = locateCount(count);
-  int last = smaller(end.bin, kBins - 1);
-  if (end.bin < kBins && end.before + workspace().bin_counts[last] > kListCapacity) {
+__device__ __noinline__ Rank cutByCount(View view, float top, int count) {
+  const Bins all = Bins::byDistance(top, kUnmasked);
+  Bins bins = all;
+  __syncthreads();
+  if (const int tiles = tilesForBest(count, workspace().row.tiles); tiles > 0) {
+    clearBinCounts();
     __syncthreads();
-    bins.floor = cutByCount<Reader>(view, bins, count);
+    forOwnTiles(workspace().row.tiles, [&](int tile) { countValue(all, maximumOf(view, tile)); });
+    bins.floor = floorOfCounted(all, tiles);
   }
-  return smaller(count, listBins<Reader>(view, bins, 0, last));
+  Rank cut = cutWithin<Reader>(view, bins, count);
+  if (cut == kNoToken && bins.floor != kUnmasked) cut = cutWithin<Reader>(view, all, count);
+  return larger(cut, kUnmasked);
+}
+
+/// A value that at least `count` tokens reach, and few more: it is found among the tile maxima
+/// and, since the best tokens tend to share tiles, the lane maxima of each warp's best tile.
+template <class Reader>
+TD_SHARED float scoutForBest(const Reader& reader, View view, float top, int count) {
+  const Bins bins = Bins::byDistance(top, kUnmasked);
+  const int tiles = reader.row().tiles;
+  constexpr uint32_t kTileBits = 2 * tileCount(kMaxVocabSize) - 1;
+  uint32_t highest = 0;
+  forOwnTiles(tiles, [&](int tile) {
+    highest = larger(highest, (keyOf(maximumOf(view, tile)) | kTileBits) - tile);
+  });
+  const auto lead = static_cast<int>(~WarpMax{}(highest)&kTileBits);
+  const auto loaded = reader.load(lead);
+  clearBinCounts();
+  if (threadIndex() == 0) workspace().list_count = 0;
+  __syncthreads();
+  forOwnTiles(tiles, [&](int tile) {
+    if (tile != lead) countValue(bins, maximumOf(view, tile));
+  });
+  if (lead < tiles) countValue(bins, reader.valuesOf(loaded, lead).maximum());
+  return valueOf(floorOfCounted(bins, count));
+}
+
+/// Sorts the best `count` tokens, or all that are not masked, into the list, and returns their
+/// number. It gives up, with 0, on more tokens than it can sort quickly.
+template <class Reader>
+TD_SHARED int listBestQuickly(const Reader& reader, View view, float top, int count) {
+  const float least = scoutForBest(reader, view, top, count);
+  const auto wanted = [&](int tile) { return maximumOf(view, tile) >= least; };
+  const auto visit = [&](int tile, const Values& values) { gather(tile, values, least); };
+  lookAtTiles(reader, wanted, visit);
+  __syncthreads();
+  const int found = workspace().list_count;
+  if (found > kThreads) return 0;
+  sortGathered(found);
+  return smaller(count, found);
+}
+
+/// The same for any count that the list holds.
+template <class Reader>
+__device__ __noinline__ int listBestExactly(View view, float top, int count) {
+  const Rank floor = cutByCount<Reader>(view, top, count);
+  return listBins<Reader>(view, Bins::byDistance(top, floor), 0, kBins - 1);
 }
 
 }  // namespace tokendraw::kernels::cuda

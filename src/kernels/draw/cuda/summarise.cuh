@@ -5,134 +5,195 @@
 
 namespace tokendraw::kernels::cuda {
 
-TD_SHARED TileSummary summariseTile(const Values& values, float lane_maximum, float factor,
-                                    bool weigh) {
-  const float maximum = warpMaximum(lane_maximum);
-  if (!weigh) return {maximum, 0};
-  const Scale scale{maximum, factor};
+TD_SHARED uint32_t tileMass(const Values& values, Scale scale) {
   uint32_t mass = 0;
 #pragma unroll
   for (const float value : values.at) mass += scale.tileWeight(value);
-  return {maximum, WarpSum{}(mass)};
+  return WarpSum{}(mass);
 }
 
 template <class Reader>
 class StreamingPass {
  public:
+  TD_SHARED explicit StreamingPass(const RowShape& row)
+      : reader_(row), first_(warpIndex() * clusterSize() + clusterRank()) {}
+
   /// Starts the first loads, which need nothing from the row's plan.
-  TD_SHARED StreamingPass(const void* row, int vocab_size)
-      : row_(row), vocab_size_(vocab_size), first_(clusterRank() * kWarps + warpIndex()) {
-    load();
+  TD_SHARED void start() {
+    current_ = load(0);
+    next_ = load(1);
   }
 
   /// Returns whether this block belongs to the team, and so now holds all summaries.
-  TD_SHARED bool finish() {
+  TD_SHARED bool finish(Needs needs) {
     Workspace& space = workspace();
-    const RowPlan& plan = space.plan;
-    const bool raw = plan.wants.raw();
+    team_size_ = needs.any(Needs::kWideLooks) ? clusterSize() : 1;
+    if (needs.any(Needs::kTileClocks)) sendTileClocks();
     uint32_t unmasked = 0;
-    if (raw || plan.needsMass() || Reader::edited(View::kProcessed)) {
-      unmasked = summariseFully();
+    if (Reader::kEdits && needs.any(Needs::kEdits)) {
+      unmasked = summariseFully<true>(needs);
+    } else if (needs.any(Needs::kRaw | Needs::kMass)) {
+      unmasked = summariseFully<false>(needs);
     } else {
       summariseMaxima();
     }
-    // Every warp reports, so once the team has heard from all, none still reads the row's state.
-    if (laneIndex() < space.team_size) {
-      space.mailbox.send(space.reports[clusterRank() * kWarps + warpIndex()], unmasked, 0,
-                         laneIndex());
+    int bytes =
+        tiles() * static_cast<int>(sizeof(TileSummaries) +
+                                   (needs.any(Needs::kTileClocks) ? sizeof(RoughTileClock) : 0));
+    // Once the team has heard from every warp, none still reads the state that closing changes.
+    if (Reader::kEdits || needs.any(Needs::kUnmaskedCount)) {
+      uint32_t& report = space.unmasked_by_warp[clusterRank() * kWarps + warpIndex()];
+      if (laneIndex() < team_size_) space.mailbox.send(report, unmasked, laneIndex());
+      bytes += stride() * static_cast<int>(sizeof report);
     }
-    if (clusterRank() >= space.team_size) return false;
-    space.mailbox.receive(space.tiles * (raw ? 2 : 1) + stride());
+    if (clusterRank() >= team_size_) return false;
+    space.mailbox.receive(bytes);
     return true;
   }
 
  private:
-  static constexpr int kBatch = Reader::kBatch;
+  /// Two groups in flight are enough for the memory's full rate.
+  static constexpr int kGroup = 16 / Packed<typename Reader::Logit>::kWords;
+  using Group = Several<Packed<typename Reader::Logit>, kGroup>;
 
   TD_SHARED static int stride() { return clusterSize() * kWarps; }
+  TD_SHARED int tiles() const { return reader_.row().tiles; }
+  TD_SHARED int tileAhead(int n) const { return first_ + n * stride(); }
 
-  TD_SHARED Several<int, kBatch> batch() const {
-    Several<int, kBatch> tiles;
+  /// The group that many after the current one.
+  TD_SHARED Group load(int ahead) const {
+    return reader_.template loadLogits<kGroup>(tileAhead(ahead * kGroup), stride());
+  }
+
+  TD_SHARED Several<LaneEdits, kGroup> loadEdits(int ahead) const {
+    Several<LaneEdits, kGroup> edits;
 #pragma unroll
-    for (int n = 0; n < kBatch; ++n) tiles.at[n] = first_ + n * stride();
-    return tiles;
+    for (int n = 0; n < kGroup; ++n) edits.at[n] = reader_.loadEdits(tileAhead(ahead * kGroup + n));
+    return edits;
   }
 
-  TD_SHARED void load() { logits_ = loadTiles<typename Reader::Logit>(row_, vocab_size_, batch()); }
-
-  TD_SHARED bool advance() {
-    first_ += kBatch * stride();
-    if (first_ * kTileSize >= vocab_size_) return false;
-    load();
-    return true;
+  /// Lane l holds the summaries of tile l % kCount from the current one on.
+  template <int kCount>
+  TD_SHARED void send(const TileSummaries& own) const {
+    const int tile = tileAhead(laneIndex() % kCount);
+    if (tile >= tiles()) return;
+#pragma unroll 1
+    for (int block = laneIndex() / kCount; block < team_size_; block += kLanes / kCount) {
+      workspace().mailbox.send(workspace().summaries()[tile], own, block);
+    }
   }
 
-  TD_SHARED static void send(TileSummary& to, TileSummary summary, int team_size) {
-    if (laneIndex() < team_size) {
-      workspace().mailbox.send(to, bitsOf(summary.maximum), summary.mass, laneIndex());
+  TD_SHARED void maskLastTile(Group& group, int ahead) const {
+    const int last = tiles() - 1;
+    if (tileAhead(ahead * kGroup + kGroup - 1) < last || ((first_ ^ last) & (stride() - 1)) != 0)
+      return;
+#pragma unroll
+    for (int n = 0; n < kGroup; ++n) {
+      if (tileAhead(ahead * kGroup + n) == last)
+        maskBeyondRow(group.at[n], reader_.row().vocab_size, last);
     }
   }
 
   TD_SHARED void summariseMaxima() {
-    TileSummary* summaries = workspace().summaries(View::kProcessed);
-    const int team_size = workspace().team_size;
     do {
-      float maxima[kBatch];
+      int32_t key = 0;
+      const auto reduce = [&](Group& group, int ahead) {
+        maskLastTile(group, ahead);
 #pragma unroll
-      for (int n = 0; n < kBatch; ++n) maxima[n] = warpMaximum(logits_.at[n].maximum());
-#pragma unroll
-      for (int n = 0; n < kBatch; ++n) {
-        const int tile = first_ + n * stride();
-        if (tile * kTileSize < vocab_size_) send(summaries[tile], {maxima[n], 0}, team_size);
-      }
-    } while (advance());
+        for (int n = 0; n < kGroup; ++n) {
+          const int32_t bits = __float_as_int(group.at[n].maximum());
+          const int32_t highest = __reduce_max_sync(kAllLanes, flipNegative(bits));
+          if (laneIndex() % (2 * kGroup) == ahead * kGroup + n) key = highest;
+        }
+        if (tileAhead((ahead + 2) * kGroup) < tiles()) group = load(ahead + 2);
+      };
+      reduce(current_, 0);
+      reduce(next_, 1);
+      send<2 * kGroup>({{__int_as_float(flipNegative(key)), 0}, {}});
+      first_ = tileAhead(2 * kGroup);
+    } while (first_ < tiles());
+  }
+
+  /// Applies the edits and returns the tile's maximum. Unless `all`, the maximum alone is right.
+  TD_SHARED float edit(Values& values, int tile, LaneEdits edits, float raw_maximum,
+                       bool all) const {
+    reader_.biasAndMask(values, tile, edits);
+    // No mask may hide an invalid logit.
+    const auto laneMaximum = [&] {
+      return raw_maximum < kInfinity ? values.maximum() : raw_maximum;
+    };
+    if (!all) {
+      const float own = laneMaximum();
+      const float maximum = warpMaximum(own);
+      if (__any_sync(kAllLanes, own == maximum && edits.codes == 0)) return maximum;
+    }
+    Reader::mark(values, tile, edits);
+    return warpMaximum(laneMaximum());
   }
 
   /// Returns how many unmasked tokens the warp met, if the plan needs to know.
-  TD_SHARED uint32_t summariseFully() {
-    Workspace& space = workspace();
-    const bool edited = Reader::edited(View::kProcessed);
-    const bool raw = space.plan.wants.raw();
-    const bool alike = space.plan.rawEqualsProcessed();
-    const bool weigh = space.plan.needsMass();
-    const bool count = space.plan.needsUnmaskedCount();
-    const float factor = weigh ? Scale::factorFor(space.plan.sampling.temperature) : 0;
-    TileSummary* summaries = space.summaries(View::kProcessed);
-    TileSummary* raw_summaries = space.summaries(View::kRaw);
-    const int team_size = space.team_size;
+  template <bool kEdited>
+  TD_SHARED uint32_t summariseFully(Needs needs) {
+    const RowPlan& plan = workspace().plan;
+    const bool all_marks = kEdited && (needs.any(Needs::kMass) || !plan.edits.marks_only_lower);
+    const float factor = plan.sampling.factor;
+    if (kEdited) reader_.see(View::kProcessed);
     uint32_t unmasked = 0;
-    do {
-      auto lanes = Reader::loadEdits(batch(), edited);
-      int tile = first_;
-#pragma unroll 1
-      for (int n = 0; n < kBatch && tile * kTileSize < vocab_size_; ++n, tile += stride()) {
-        float maximum = logits_.at[0].maximum();
-        Values values = logits_.pop().unpack();
-        if (raw && !alike) {
-          send(raw_summaries[tile], summariseTile(values, maximum, Scale::factorFor(1), true),
-               team_size);
+    Several<LaneEdits, kGroup> next_edits;
+    if (kEdited) next_edits = loadEdits(0);
+    for (; first_ < tiles(); first_ = tileAhead(kGroup)) {
+      const Several<LaneEdits, kGroup> edits = next_edits;
+      if (kEdited) next_edits = loadEdits(1);
+      maskLastTile(current_, 0);
+      TileSummaries own{};
+#pragma unroll
+      for (int n = 0; n < kGroup; ++n) {
+        const int tile = tileAhead(n);
+        if (tile >= tiles()) break;
+        const float lane_maximum = current_.at[n].maximum();
+        Values values = current_.at[n].unpack();
+        TileSummary summary{};
+        if (!kEdited || needs.any(Needs::kRaw)) summary.maximum = warpMaximum(lane_maximum);
+        if (needs.any(Needs::kRaw)) {
+          summary.mass = tileMass(values, {summary.maximum, Scale::factorFor(1)});
+          if (laneIndex() % kGroup == n) own.raw = summary;
         }
-        if (edited) {
-          Reader::edit(values, tile, lanes.pop());
-          // No mask may hide an invalid logit.
-          if (maximum < kInfinity) maximum = values.maximum();
+        if (kEdited) summary.maximum = edit(values, tile, edits.at[n], lane_maximum, all_marks);
+        if (needs.any(Needs::kMass) && !needs.any(Needs::kRawIsProcessed)) {
+          summary.mass = tileMass(values, {summary.maximum, factor});
         }
-        const TileSummary summary = summariseTile(values, maximum, factor, weigh);
-        send(summaries[tile], summary, team_size);
-        if (raw && alike) send(raw_summaries[tile], summary, team_size);
-        if (count) {
+        if (laneIndex() % kGroup == n) own.processed = summary;
+        if (needs.any(Needs::kUnmaskedCount)) {
 #pragma unroll
           for (const float value : values.at) unmasked += value > -kInfinity ? 1 : 0;
         }
       }
-    } while (advance());
+      current_ = next_;
+      if (tileAhead(2 * kGroup) < tiles()) next_ = load(2);
+      send<kGroup>(own);
+    }
     return WarpSum{}(unmasked);
   }
 
-  const void* row_;
-  int vocab_size_;
+  /// The last warps, which have the fewest tiles to read, take 32 clocks each.
+  TD_SHARED void sendTileClocks() const {
+    Workspace& space = workspace();
+    const int group = (kWarps - 1 - warpIndex()) * clusterSize() + clusterRank();
+#pragma unroll 1
+    for (int tile = group * kLanes + laneIndex(); tile < tiles(); tile += stride() * kLanes) {
+      const RoughTileClock clock = space.plan.clocks.roughTile(tile);
+#pragma unroll 1
+      for (int block = 0; block < team_size_; ++block) {
+        space.mailbox.send(space.clocks(tiles())[tile], clock, block);
+      }
+    }
+  }
+
+  Reader reader_;
   int first_;
-  Several<Packed<typename Reader::Logit>, kBatch> logits_;
+  int team_size_ = 1;
+  Group current_;
+  Group next_;
 };
 
 }  // namespace tokendraw::kernels::cuda

@@ -11,9 +11,6 @@ namespace tokendraw::kernels::cuda {
 
 inline constexpr int kPerLane = kTileSize / kLanes;
 
-/// A tile number beyond every row. It reads as masked.
-inline constexpr int kNoTile = tileCount(kMaxVocabSize);
-
 TD_SHARED int firstTokenOfLane(int tile) { return tile * kTileSize + laneIndex() * kPerLane; }
 
 TD_SHARED float maxOrNan(float a, float b) {
@@ -22,8 +19,16 @@ TD_SHARED float maxOrNan(float a, float b) {
   return result;
 }
 
-/// NaN if any lane has NaN: the hardware's NaN is positive, so its key is the largest.
-TD_SHARED float warpMaximum(float value) { return valueOfKey(WarpMax{}(keyOf(value))); }
+/// Maps a float's bits to an integer of the same order, and back. The hardware's NaN is positive,
+/// so it comes out largest.
+TD_SHARED int32_t flipNegative(int32_t bits) { return bits ^ (bits >> 31 & kLargestInt); }
+
+TD_SHARED float warpMaximum(float value) {
+  return __int_as_float(
+      flipNegative(__reduce_max_sync(kAllLanes, flipNegative(__float_as_int(value)))));
+}
+
+TD_SHARED float blockMaximum(float value) { return valueOfKey(blockMax(keyOf(value))); }
 
 struct Values {
   float at[kPerLane];
@@ -34,6 +39,14 @@ struct Values {
 #pragma unroll
     for (int i = 1; i < kPerLane; ++i) value = index == i ? at[i] : value;
     return value;
+  }
+
+  /// The first index that holds `value`, or `kPerLane`.
+  TD_SHARED int find(float value) const {
+    int index = kPerLane;
+#pragma unroll
+    for (int i = kPerLane - 1; i >= 0; --i) index = at[i] == value ? i : index;
+    return index;
   }
 
   TD_SHARED float maximum() const {
@@ -51,6 +64,14 @@ struct Packed {
   static constexpr uint32_t kMaskedWord = kWide ? 0xff800000 : kBrain ? 0xff80ff80 : 0xfc00fc00;
 
   uint32_t words[kWords];
+
+  TD_SHARED void maskFrom(int count) {
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      if (count <= (kWide ? i : 2 * i)) words[i] = kMaskedWord;
+      if (!kWide && count == 2 * i + 1) words[i] = (words[i] & 0xffff) | kMaskedWord << 16;
+    }
+  }
 
   TD_SHARED Values unpack() const {
     Values values;
@@ -79,7 +100,7 @@ struct Packed {
       memcpy(static_cast<void*>(pairs), words, sizeof words);
       const auto pair =
           __hmax2_nan(__hmax2_nan(pairs[0], pairs[1]), __hmax2_nan(pairs[2], pairs[3]));
-      return maxOrNan(__low2float(pair), __high2float(pair));
+      return static_cast<float>(__hmax_nan(pair.x, pair.y));
     }
   }
 };
@@ -87,64 +108,60 @@ struct Packed {
 template <class T, int kCount>
 struct Several {
   T at[kCount];
-
-  /// Takes the first and moves the rest up, so that a rolled loop needs no indexed registers.
-  TD_SHARED T pop() {
-    const T first = at[0];
-#pragma unroll
-    for (int i = 1; i < kCount; ++i) at[i - 1] = at[i];
-    return first;
-  }
 };
 
+/// For rows that start at a multiple of 16 bytes and have room for whole lanes. A lane beyond the
+/// row repeats the last one.
 template <class Logit>
-TD_SHARED Packed<Logit> loadAligned(const Logit* row, int vocab_size, int first) {
-  constexpr uint32_t kMasked = Packed<Logit>::kMaskedWord;
+TD_SHARED Packed<Logit> loadAligned(const void* row, int vocab_size, int tile) {
+  constexpr int kVectors = Packed<Logit>::kWords / 4;
+  const uint32_t lane =
+      smaller<uint32_t>(tile * kLanes + laneIndex(), (vocab_size - 1U) / kPerLane);
   Packed<Logit> packed;
 #pragma unroll
-  for (int i = 0; i < Packed<Logit>::kWords / 4; ++i) {
-    uint4 vector{kMasked, kMasked, kMasked, kMasked};
-    if (first < vocab_size) vector = __ldca(reinterpret_cast<const uint4*>(row + first) + i);
+  for (int i = 0; i < kVectors; ++i) {
+    const uint4 vector = __ldca(static_cast<const uint4*>(row) + lane * kVectors + i);
     memcpy(packed.words + 4 * i, &vector, sizeof vector);
   }
   return packed;
 }
 
-/// For rows at any address and for a lane that the row's end cuts. Reads nothing outside the row.
+/// For rows at any address. Reads nothing outside the row.
 template <class Logit, int kCount>
-__device__ __noinline__ Several<Packed<Logit>, kCount> loadAwkward(const Logit* row, int vocab_size,
-                                                                   Several<int, kCount> firsts) {
+TD_SHARED Several<Packed<Logit>, kCount> loadUnaligned(const void* data, int vocab_size,
+                                                       int first_tile, int tile_stride) {
   constexpr int kWords = Packed<Logit>::kWords;
-  constexpr uint32_t kMasked = Packed<Logit>::kMaskedWord;
   constexpr bool kWide = Packed<Logit>::kWide;
+  using Bits = std::conditional_t<kWide, uint32_t, uint16_t>;
+  const auto* row = static_cast<const Bits*>(data);
   // Halves that start between two words are read as five words, with a half too many at each end.
   const int odd = kWide ? 0 : static_cast<int>(reinterpret_cast<uintptr_t>(row) / 2 % 2);
+  const auto firstOf = [&](int n) { return firstTokenOfLane(first_tile + n * tile_stride); };
   const auto inside = [&](int first) {
     return first >= odd && first + kPerLane + odd <= vocab_size;
   };
 
-  uint32_t words[kCount][kWords + 1];
+  uint32_t words[kCount][kWords + 1] = {};
 #pragma unroll
   for (int n = 0; n < kCount; ++n) {
-    const auto* from = reinterpret_cast<const uint32_t*>(row + firsts.at[n] - odd);
+    const auto* from = reinterpret_cast<const uint32_t*>(row + firstOf(n) - odd);
 #pragma unroll
     for (int i = 0; i <= kWords; ++i) {
-      words[n][i] = inside(firsts.at[n]) && i < kWords + odd ? __ldca(from + i) : kMasked;
+      if (inside(firstOf(n)) && i < kWords + odd) words[n][i] = __ldca(from + i);
     }
   }
   Several<Packed<Logit>, kCount> loaded;
 #pragma unroll
   for (int n = 0; n < kCount; ++n) {
-    const int first = firsts.at[n];
+    const int first = firstOf(n);
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
-      loaded.at[n].words[i] = __funnelshift_r(words[n][i], words[n][i + 1], 16 * odd);
+      loaded.at[n].words[i] =
+          kWide ? words[n][i] : __funnelshift_r(words[n][i], words[n][i + 1], 16 * odd);
     }
     if (inside(first) || first >= vocab_size) continue;
-    using Bits = std::conditional_t<kWide, uint32_t, uint16_t>;
     const auto one = [&](int i) -> uint32_t {
-      return first + i < vocab_size ? __ldca(reinterpret_cast<const Bits*>(row) + first + i)
-                                    : static_cast<Bits>(kMasked);
+      return __ldca(row + smaller(first + i, vocab_size - 1));
     };
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
@@ -154,29 +171,16 @@ __device__ __noinline__ Several<Packed<Logit>, kCount> loadAwkward(const Logit* 
   return loaded;
 }
 
-/// Issues the loads for several tiles before any is used.
-template <class Logit, int kCount>
-TD_SHARED Several<Packed<Logit>, kCount> loadTiles(const void* data, int vocab_size,
-                                                   const Several<int, kCount>& tiles) {
-  const auto* row = static_cast<const Logit*>(data);
-  const int cut_lane = vocab_size % kPerLane == 0 ? -1 : vocab_size / kPerLane * kPerLane;
-  bool awkward = reinterpret_cast<uintptr_t>(row) % sizeof(uint4) != 0;
-  Several<int, kCount> firsts;
-#pragma unroll
-  for (int n = 0; n < kCount; ++n) {
-    firsts.at[n] = firstTokenOfLane(tiles.at[n]);
-    awkward |= firsts.at[n] == cut_lane;
+/// Masks what a load left beyond the row's end.
+template <class Logit>
+TD_SHARED void maskBeyondRow(Packed<Logit>& packed, int vocab_size, int tile) {
+  if (__builtin_expect((tile + 1) * kTileSize > vocab_size, 0)) {
+    packed.maskFrom(vocab_size - firstTokenOfLane(tile));
   }
-  if (awkward) return loadAwkward(row, vocab_size, firsts);
-  Several<Packed<Logit>, kCount> loaded;
-#pragma unroll
-  for (int n = 0; n < kCount; ++n) loaded.at[n] = loadAligned(row, vocab_size, firsts.at[n]);
-  return loaded;
 }
 
-template <class Logit>
-TD_SHARED Values loadValues(const void* data, int vocab_size, int tile) {
-  return loadTiles<Logit, 1>(data, vocab_size, {tile}).at[0].unpack();
+constexpr bool fitsAlignedLoads(uintptr_t address, int64_t pitch) {
+  return address % sizeof(uint4) == 0 && pitch % kPerLane == 0;
 }
 
 }  // namespace tokendraw::kernels::cuda

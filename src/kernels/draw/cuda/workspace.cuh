@@ -7,16 +7,26 @@
 
 namespace tokendraw::kernels::cuda {
 
-inline constexpr int kBins = 2 * kThreads;
-inline constexpr int kListCapacity = 4 * kThreads;
-/// A look at no more tiles than this is not worth sharing among a team.
-inline constexpr int kFewTiles = 4 * kWarps;
+inline constexpr int kBinsPerThread = 4;
+inline constexpr int kBins = kBinsPerThread * kThreads;
+inline constexpr int kListCapacity = 2048;
+inline constexpr int kGatherCapacity = 4096;
+/// How many tiles a thread takes at a time. Three cover vocabularies of up to 196,608 tokens.
+inline constexpr int kOwnTiles = 3;
 
-static_assert(kListCapacity >= kMaxListed);
+static_assert(kListCapacity >= kMaxTopLogprobs);
 
-struct alignas(8) WarpReport {
-  uint32_t unmasked;
-  uint32_t unused;
+struct alignas(16) RowShape {
+  const void* logits;
+  int vocab_size;
+  int tiles;
+};
+
+struct alignas(16) TileSummaries {
+  TileSummary processed;
+  TileSummary raw;
+
+  TD_SHARED const TileSummary& of(View view) const { return view == View::kRaw ? raw : processed; }
 };
 
 struct Located {
@@ -24,53 +34,49 @@ struct Located {
   int bin;
 };
 
+/// A token that was gathered for the list and has yet to become a rank.
+struct alignas(8) Gathered {
+  int32_t token;
+  float value;
+};
+
 struct alignas(16) Workspace {
+  RowShape row;
   RowPlan plan;
-  Floats logits;
-  int vocab_size;
-  int tiles;
+  Needs needs;
   /// How many of the cluster's blocks stay to decide the row. All take the same steps, and they
   /// share the looks at many tiles.
   int team_size;
   int team_round;
   Mailbox mailbox;
 
-  int wanted_count;
-  int own_count;
   int list_count;
   Located located;
-  uint16_t few_tiles[kFewTiles];
+  Tally kept;
   uint64_t team_values[2][kMaxClusterSize];
-  WarpReport reports[kMaxClusterSize * kWarps];
-  uint32_t bin_counts[kBins];
+  uint32_t unmasked_by_warp[kMaxClusterSize * kWarps];
+  alignas(16) uint32_t bin_counts[kBins];
   union {
-    uint32_t bin_masses[2][kBins];  ///< Low and high words.
+    alignas(16) uint32_t bin_masses[2][kBins];  ///< Low and high words.
+    Gathered gathered[kGatherCapacity];
     Rank list[kListCapacity];
   };
 
-  // One array per tile follows for each of: summaries, clocks, own tiles, raw summaries.
-  static constexpr int paddedTiles(int tiles) { return divideUp(tiles, 4) * 4; }
-  static constexpr int kBytesBeforeRaw =
-      sizeof(TileSummary) + sizeof(RoughTileClock) + sizeof(uint16_t);
-
-  static constexpr size_t bytes(int vocab_size, bool raw) {
-    const size_t per_tile = kBytesBeforeRaw + (raw ? sizeof(TileSummary) : 0);
-    return sizeof(Workspace) + per_tile * paddedTiles(tileCount(vocab_size));
+  // Two arrays follow, with an element per tile and then one for a masked tile.
+  static constexpr size_t bytes(int vocab_size) {
+    constexpr size_t kPerTile = sizeof(TileSummaries) + sizeof(RoughTileClock);
+    return sizeof(Workspace) + kPerTile * (tileCount(vocab_size) + 1);
+  }
+  TD_SHARED TileSummaries* summaries() { return reinterpret_cast<TileSummaries*>(this + 1); }
+  TD_SHARED RoughTileClock* clocks(int tiles) {
+    return reinterpret_cast<RoughTileClock*>(summaries() + tiles + 1);
   }
 
-  TD_SHARED TileSummary* summaries(View view) {
-    return perTile<TileSummary>(view == View::kRaw ? kBytesBeforeRaw : 0);
-  }
-  TD_SHARED RoughTileClock* clocks() { return perTile<RoughTileClock>(sizeof(TileSummary)); }
-  TD_SHARED uint16_t* ownTiles() {
-    return perTile<uint16_t>(sizeof(TileSummary) + sizeof(RoughTileClock));
-  }
-
- private:
-  template <class T>
-  TD_SHARED T* perTile(int bytes_before) {
-    return reinterpret_cast<T*>(reinterpret_cast<char*>(this + 1) +
-                                bytes_before * paddedTiles(tiles));
+  TD_SHARED void start(const RowShape& shape) {
+    row = shape;
+    team_round = list_count = 0;
+    summaries()[shape.tiles] = {{-kInfinity, 0}, {-kInfinity, 0}};
+    clocks(shape.tiles)[shape.tiles] = {bitsOf(1.0F)};
   }
 };
 
@@ -79,14 +85,28 @@ TD_SHARED Workspace& workspace() {
   return *reinterpret_cast<Workspace*>(dynamic_shared);
 }
 
-/// Calls `visit` for this thread's share of the tiles. Neighbouring tiles, which likely tokens
-/// crowd, go to different warps; a warp's lanes use different banks.
+TD_SHARED float maximumOf(View view, int tile) {
+  return workspace().summaries()[tile].of(view).maximum;
+}
+
+/// The tile at one place of this warp's share. Neighbouring tiles, which likely tokens crowd, go to
+/// different warps, and rotating by the place spreads a warp over the banks.
+TD_SHARED int tileAt(uint32_t place) {
+  return static_cast<int>(place * kWarps + (warpIndex() + place) % kWarps);
+}
+
+/// Calls `visit` for this thread's share of the tiles, and perhaps for the masked
+/// tile after the last.
 template <class Visit>
-TD_SHARED void forOwnTiles(Visit visit) {
-  const int tiles = workspace().tiles;
-  const int first = laneIndex() * kWarps + (warpIndex() + laneIndex()) % kWarps;
+TD_SHARED void forOwnTiles(int tiles, Visit visit) {
+  const int own = tileAt(laneIndex());
+  int base = 0;
 #pragma unroll 1
-  for (int tile = first; tile < tiles; tile += kThreads) visit(tile);
+  do {
+#pragma unroll
+    for (int n = 0; n < kOwnTiles; ++n) visit(smaller(base + own + n * kThreads, tiles));
+    base += kOwnTiles * kThreads;
+  } while (base < tiles);
 }
 
 /// Reduces a value that all threads of a block hold over the team's blocks.

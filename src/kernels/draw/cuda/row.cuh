@@ -1,0 +1,143 @@
+// The loops that decide.h asks for. All threads of a block call each and get the same answer.
+#pragma once
+
+#include "kernels/draw/cuda/race.cuh"
+#include "kernels/draw/cuda/select.cuh"
+#include "kernels/draw/decide.h"
+
+namespace tokendraw::kernels::cuda {
+
+/// The common cases, in straight code without a call.
+template <class Reader>
+class QuickRow {
+ public:
+  static constexpr bool kQuick = true;
+
+  TD_SHARED explicit QuickRow(const RowShape& shape) : shape_(shape) {}
+
+  TD_SHARED static const RowPlan& plan() { return workspace().plan; }
+  TD_SHARED int32_t vocabSize() const { return shape_.vocab_size; }
+
+  TD_SHARED Rank peak(View view) const {
+    Rank highest = 0;
+    forOwnTiles(shape_.tiles, [&](int tile) {
+      highest = larger(highest, rankOf(maximumOf(view, tile), tile * kTileSize));
+    });
+    highest = blockMax(highest);
+    return highest;
+  }
+
+  TD_SHARED Rank best(Rank peak) const { return rankOfBest(reader(View::kProcessed), peak); }
+
+  TD_SHARED Mass totalMass(View view, Scale scale) const {
+    Workspace& space = workspace();
+    Mass mass = 0;
+    forOwnTiles(shape_.tiles,
+                [&](int tile) { mass += scale.massOf(space.summaries()[tile].of(view)); });
+    mass = blockSum(mass);
+    return mass;
+  }
+
+  TD_SHARED static Mass estimateMass(Rank floor, Scale scale) {
+    return estimateMassFrom<Reader>(floor, scale);
+  }
+  TD_SHARED Rank race(Rank /*peak*/, Rank floor, Scale scale) const {
+    return TileRace<Reader>(reader(View::kProcessed), floor, scale).runQuickly();
+  }
+
+  TD_SHARED int32_t list(View view, float top, int32_t count) const {
+    return listBestQuickly(reader(view), view, top, count);
+  }
+  TD_SHARED static Rank listed(int32_t i) { return workspace().list[i]; }
+  TD_SHARED static Tally trimList(int32_t count, Rank floor, Scale scale, float top_p) {
+    return listPrefix(count, floor, scale, [&](Mass total) { return nucleusGoal(top_p, total); });
+  }
+  TD_SHARED static Rank raceList(int32_t count, Scale scale) {
+    return raceRoughly(ListedField{scale}, count).rank;
+  }
+
+ private:
+  TD_SHARED Reader reader(View view) const {
+    Reader made(shape_);
+    made.see(view);
+    return made;
+  }
+
+  RowShape shape_;
+};
+
+/// Every case.
+template <class Reader>
+struct FullRow : QuickRow<Reader> {
+  using Quick = QuickRow<Reader>;
+  static constexpr bool kQuick = false;
+
+  TD_SHARED FullRow() : Quick(workspace().row) {}
+
+  TD_SHARED static float rawValue(int32_t token) {
+    return readLogit(
+        widen(static_cast<const typename Reader::Logit*>(workspace().row.logits)[token]));
+  }
+  TD_SHARED static int32_t writerIndex() {
+    return clusterRank() == 0 ? threadIndex() : kLargestInt;
+  }
+  TD_SHARED static int32_t writerCount() { return kThreads; }
+
+  TD_SHARED static int32_t unmaskedCount() {
+    const bool reported = threadIndex() < clusterSize() * kWarps;
+    return static_cast<int32_t>(
+        blockSum(reported ? workspace().unmasked_by_warp[threadIndex()] : 0));
+  }
+
+  TD_SHARED static int32_t countFrom(View view, Rank floor) {
+    return cuda::countFrom<Reader>(view, floor);
+  }
+  TD_SHARED static Tally tally(Rank floor, Scale scale) { return tallyFrom<Reader>(floor, scale); }
+
+  TD_SHARED static Rank cutByCount(float top, int32_t count) {
+    return cuda::cutByCount<Reader>(View::kProcessed, top, count);
+  }
+  TD_SHARED static Cut cutByMass(Rank floor, Scale scale, Mass goal) {
+    return cuda::cutByMass<Reader>(Bins::byDistance(scale.top, floor), scale, goal);
+  }
+
+  static __device__ __noinline__ Mass estimateMass(Rank floor, Scale scale) {
+    return Quick::estimateMass(floor, scale);
+  }
+
+  TD_SHARED static Rank race(Rank peak, Rank floor, Scale scale) {
+    const Rank winner = raceQuickly(peak, floor, scale);
+    return winner != kNoToken ? winner : raceSlowly(peak, floor, scale);
+  }
+
+  TD_SHARED static int32_t list(View view, float top, int32_t count) {
+    const int32_t listed = count <= kMaxListedTopK ? listQuickly(view, top, count) : 0;
+    return listed > 0 ? listed : listBestExactly<Reader>(view, top, count);
+  }
+
+  TD_SHARED static Rank raceList(int32_t count, Scale scale) {
+    return raceExactly(ListedField{scale}, count, Quick::listed(0));
+  }
+
+ private:
+  static __device__ __noinline__ Rank raceQuickly(Rank peak, Rank floor, Scale scale) {
+    __syncthreads();
+    return Quick(workspace().row).race(peak, floor, scale);
+  }
+  static __device__ __noinline__ Rank raceSlowly(Rank peak, Rank floor, Scale scale) {
+    const Reader reader(View::kProcessed);
+    return TileRace<Reader>(reader, floor, scale).runExactly(rankOfBest(reader, peak));
+  }
+  static __device__ __noinline__ int32_t listQuickly(View view, float top, int32_t count) {
+    __syncthreads();
+    return Quick(workspace().row).list(view, top, count);
+  }
+};
+
+template <class Reader>
+__device__ __noinline__ Choice chooseFully(Rank peak) {
+  FullRow<Reader> row;
+  return choose(row, row.plan().sampling, workspace().needs, peak);
+}
+
+}  // namespace tokendraw::kernels::cuda
