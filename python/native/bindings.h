@@ -1,0 +1,14 @@
+#pragma once
+
+#include "values.h"
+
+namespace tokendraw::python {
+
+void bindSample(nb::module_& module);
+void bindDecoder(nb::module_& module);
+void bindArrays(nb::module_& module);
+
+/// A parameter that takes any object, so that the refusal of a wrong one can name it.
+inline auto parameter(const char* name) { return nb::arg(name).none(); }
+
+}  // namespace tokendraw::python

@@ -1,0 +1,136 @@
+import enum
+from collections.abc import Sequence
+from typing import Any, SupportsFloat, SupportsIndex, TypeAlias, final
+
+from tokendraw._request import Array, Ids, Request
+
+_Floats: TypeAlias = SupportsFloat | Sequence[SupportsFloat] | Array
+_Indices: TypeAlias = Sequence[SupportsIndex] | Array
+_Integers: TypeAlias = SupportsIndex | _Indices
+# A torch.cuda.Stream, an object with __cuda_stream__, or the address of a cudaStream_t.
+_Stream: TypeAlias = object
+
+__version__: str
+
+class Status(enum.IntEnum):
+    RUNNING = 0
+    END_ID = 1
+    STOP_WORD = 2
+    LENGTH = 3
+    NO_CANDIDATE = 4
+    INVALID_LOGITS = 5
+    BAD_INPUT = 6
+    IDLE = 7
+
+@final
+class Outputs:
+    """Arrays of the logits' framework and device, or None for what was not asked for."""
+
+    @property
+    def tokens(self) -> Any: ...
+    @property
+    def status(self) -> Any: ...
+    @property
+    def stop_words(self) -> Any: ...
+    @property
+    def logprobs(self) -> Any: ...
+    @property
+    def cum_logprobs(self) -> Any: ...
+    @property
+    def ranks(self) -> Any: ...
+    @property
+    def sampled_logprobs(self) -> Any: ...
+    @property
+    def kept_sizes(self) -> Any: ...
+    @property
+    def top_ids(self) -> Any: ...
+    @property
+    def top_logprobs(self) -> Any: ...
+
+@final
+class SlotState:
+    @property
+    def tokens(self) -> list[int]: ...
+    @property
+    def status(self) -> Status: ...
+    @property
+    def stop_word(self) -> int: ...
+    @property
+    def cum_logprob(self) -> float: ...
+
+class Decoder:
+    def __init__(
+        self,
+        vocab_size: int,
+        max_slots: int = 64,
+        max_length: int = 4096,
+        device: object = "cpu",
+        *,
+        max_top_logprobs: int = 20,
+        max_end_ids: int = 64,
+        max_word_tokens: int = 1024,
+        max_biases: int = 1024,
+        bias: Sequence[SupportsFloat] | Array | None = None,
+        threads: int = 0,
+    ) -> None: ...
+    @property
+    def device(self) -> str: ...
+    def add(self, request: Request, *, stream: _Stream = None) -> int: ...
+    def release(self, slot: SupportsIndex, *, stream: _Stream = None) -> None: ...
+    def fork(
+        self, slot: SupportsIndex, seed: int | None = None, *, stream: _Stream = None
+    ) -> int: ...
+    def roll_back(self, slot: SupportsIndex, count: int, *, stream: _Stream = None) -> None: ...
+    def append(self, slot: SupportsIndex, tokens: Ids, *, stream: _Stream = None) -> None: ...
+    def step(
+        self,
+        logits: Array,
+        slots: _Indices,
+        mask: Sequence[_Indices] | Array | None = None,
+        *,
+        mask_rows: _Indices | None = None,
+        out: Outputs | None = None,
+        stream: _Stream = None,
+    ) -> Outputs: ...
+    def state(self, slot: SupportsIndex, *, stream: _Stream = None) -> SlotState: ...
+    def tokens(self, slot: SupportsIndex, *, stream: _Stream = None) -> list[int]: ...
+    def seed(self, slot: SupportsIndex) -> int: ...
+    def free_slots(self) -> int: ...
+
+def sample(
+    logits: Array,
+    *,
+    temperature: _Floats = 1.0,
+    top_k: _Integers = 0,
+    top_p: _Floats = 1.0,
+    min_p: _Floats = 0.0,
+    seed: _Integers | None = None,
+    position: _Integers | None = None,
+    logprobs: bool = False,
+    top_logprobs: int = 0,
+    vocab_size: int | None = None,
+    threads: int = 0,
+    out: Outputs | None = None,
+    stream: _Stream = None,
+) -> Outputs: ...
+def score(
+    logits: Array,
+    tokens: _Indices,
+    *,
+    temperature: _Floats = 1.0,
+    top_k: _Integers = 0,
+    top_p: _Floats = 1.0,
+    min_p: _Floats = 0.0,
+    top_logprobs: int = 0,
+    vocab_size: int | None = None,
+    threads: int = 0,
+    out: Outputs | None = None,
+    stream: _Stream = None,
+) -> Outputs: ...
+def cuda_available() -> bool: ...
+
+# For tokendraw._frameworks.
+def empty_on_gpu(words: int, gpu: int, /) -> Array: ...
+def view_of(block: Array, start: int, stop: int, width: int, floats: bool, /) -> Array: ...
+def as_bfloat16(bits: Array, /) -> Array: ...
+def wait_for(stream: int, gpu: int, /) -> None: ...
