@@ -1,4 +1,10 @@
 add_library(tokendraw
+  capi/decoder.cpp
+  capi/edge.cpp
+  capi/output_buffers.cpp
+  capi/request.cpp
+  capi/sample.cpp
+  capi/views.cpp
   kernels/draw/cpu/loops.cpp
   kernels/draw/cpu/row.cpp
   layers/arguments.cpp
@@ -36,6 +42,13 @@ else()
 endif()
 
 tokendraw_target_defaults(tokendraw)
+set_target_properties(tokendraw PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+set_source_files_properties(capi/edge.cpp PROPERTIES
+  COMPILE_DEFINITIONS TOKENDRAW_VERSION="${PROJECT_VERSION}")
+# A shared library keeps its copy of the CUDA runtime to itself.
+target_link_options(tokendraw PRIVATE LINKER:--exclude-libs,ALL)
 target_compile_features(tokendraw INTERFACE cxx_std_20)
 target_include_directories(tokendraw
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

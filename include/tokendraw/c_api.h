@@ -1,0 +1,316 @@
+/* The C99 interface of tokendraw. One request, decoded on the CPU:
+ *
+ *   td_decoder_config config;
+ *   td_decoder_config_init(&config, sizeof config);
+ *   config.vocab_size = vocab_size;
+ *   td_decoder* decoder;
+ *   if (td_decoder_create(&config, &decoder) != TD_OK) fail(td_last_error());
+ *
+ *   td_request request;
+ *   td_request_init(&request, sizeof request);
+ *   request.prompt = (td_ids){prompt, prompt_length};
+ *   request.top_p = 0.9f;
+ *   request.max_new_tokens = 64;
+ *   int32_t slot;
+ *   if (td_decoder_add(decoder, &request, NULL, &slot) != TD_OK) fail(td_last_error());
+ *
+ *   int32_t token;
+ *   td_status status = TD_STATUS_RUNNING;
+ *   td_step_inputs inputs = {.size = sizeof inputs, .slots = &slot};
+ *   td_outputs outputs = {.size = sizeof outputs, .rows = 1, .tokens = &token, .status = &status};
+ *   while (status == TD_STATUS_RUNNING) {
+ *     inputs.logits = (td_logits){run_model(), TD_TYPE_FP32, TD_DEVICE_CPU, 1, vocab_size};
+ *     if (td_decoder_step(decoder, &inputs, &outputs, NULL) != TD_OK) fail(td_last_error());
+ *     feed_model(token);
+ *   }
+ *   td_decoder_destroy(decoder);
+ *
+ * A struct that begins with `size` may grow at its end in a later version. Fill it through its
+ * `_init` function, which sets the defaults; where there is none, the defaults are zero. Fields
+ * mean what they do in the C++ headers. A call keeps no pointer to a struct that it was given.
+ */
+#ifndef TOKENDRAW_C_API_H
+#define TOKENDRAW_C_API_H
+
+/* NOLINTBEGIN(readability-identifier-naming, modernize-use-using) */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** How a call went. */
+typedef int32_t td_result;
+enum {
+  TD_OK = 0,
+  TD_ERROR_INVALID_ARGUMENT = 1, /**< The call was refused and changed nothing. */
+  TD_ERROR_OUT_OF_MEMORY = 2,
+  TD_ERROR_CUDA = 3, /**< The CUDA runtime failed, or this build has no CUDA. */
+  TD_ERROR_INTERNAL = 4
+};
+
+/** What became of a row. */
+typedef int32_t td_status;
+enum {
+  TD_STATUS_RUNNING = 0,
+  TD_STATUS_END_ID = 1,
+  TD_STATUS_STOP_WORD = 2,
+  TD_STATUS_LENGTH = 3,
+  TD_STATUS_NO_CANDIDATE = 4,
+  TD_STATUS_INVALID_LOGITS = 5,
+  TD_STATUS_BAD_INPUT = 6,
+  TD_STATUS_IDLE = 7
+};
+
+/** A back end. CUDA means the calling thread's current device. */
+typedef int32_t td_device;
+enum { TD_DEVICE_CPU = 0, TD_DEVICE_CUDA = 1 };
+
+typedef int32_t td_type;
+enum { TD_TYPE_FP32 = 0, TD_TYPE_FP16 = 1, TD_TYPE_BF16 = 2 };
+
+typedef int32_t td_log_level;
+enum { TD_LOG_DEBUG = 0, TD_LOG_INFO = 1, TD_LOG_WARNING = 2, TD_LOG_ERROR = 3 };
+
+/** The entry of `td_step_inputs.slots` for a padding row. */
+enum { TD_PADDING_ROW = -1 };
+
+/** A `cudaStream_t`. The CPU back end ignores it and finishes each call before returning. */
+typedef struct CUstream_st* td_stream;
+
+/** One thread uses a handle at a time. */
+typedef struct td_decoder td_decoder;
+typedef struct td_output_buffers td_output_buffers;
+
+/** Why this thread's last failed call failed. Never null; valid until its next failure. */
+const char* td_last_error(void);
+/** Such as "0.1.0". */
+const char* td_version(void);
+/** Such as "END_ID", or null for a value that is no status. */
+const char* td_status_name(td_status status);
+/** Whether this build has CUDA and the machine a GPU that it supports. */
+bool td_cuda_available(void);
+/** Waits for the work enqueued on `stream`. */
+td_result td_synchronize(td_device device, td_stream stream);
+
+/** Rows of logits. The other arrays of a call must be in memory that `device` can reach too. */
+typedef struct td_logits {
+  const void* data;
+  td_type type;
+  td_device device;
+  int32_t rows;
+  int64_t pitch; /**< Elements from one row to the next; at least the vocabulary's size. */
+} td_logits;
+
+/** Where a call writes. Only `tokens` is required, and what is null is not computed. */
+typedef struct td_outputs {
+  size_t size;
+  int32_t rows;      /**< The room in each array; at least the rows of the call. */
+  int32_t top_width; /**< The columns of `top_ids` and `top_logprobs`. */
+  int32_t* tokens;
+  td_status* status;
+  int32_t* stop_words;
+  float* logprobs;
+  float* cum_logprobs;
+  int32_t* ranks;
+  float* sampled_logprobs;
+  int32_t* kept_sizes;
+  int32_t* top_ids;
+  float* top_logprobs;
+} td_outputs;
+
+/* The stateless calls. */
+
+typedef struct td_sample_params {
+  size_t size;
+  int32_t vocab_size; /**< 0 stands for the pitch. */
+  int32_t threads;
+  float temperature;
+  int32_t top_k;
+  float top_p;
+  float min_p;
+  bool has_seed; /**< Without `seed` or `seeds`, each row gets a fresh one. */
+  uint64_t seed;
+  int64_t position; /**< A seed needs it. -1, the default, is none. */
+  /* Null, or one value per row that replaces the one above. */
+  const float* temperatures;
+  const int32_t* top_ks;
+  const float* top_ps;
+  const float* min_ps;
+  const uint64_t* seeds;
+  const int64_t* positions;
+} td_sample_params;
+
+td_result td_sample_params_init(td_sample_params* params, size_t size);
+
+/** Draws one token per row. */
+td_result td_sample(const td_logits* logits, const td_sample_params* params,
+                    const td_outputs* outputs, td_stream stream);
+/** Reports for `tokens`, one per row, what `td_sample` would had it drawn them. */
+td_result td_score(const td_logits* logits, const int32_t* tokens, const td_sample_params* params,
+                   const td_outputs* outputs, td_stream stream);
+
+/* The decoder. */
+
+/** The caller's memory. With both functions null, the built-in allocator serves. */
+typedef struct td_allocator {
+  /** Returns a block aligned to 16 bytes, or null when there is no memory. */
+  void* (*allocate)(void* user, size_t bytes, td_stream stream);
+  void (*free)(void* user, void* block, size_t bytes, td_stream stream);
+  void* user;
+} td_allocator;
+
+/** With `write` null, warnings and errors go to standard error. */
+typedef struct td_log_sink {
+  void (*write)(void* user, td_log_level level, const char* message);
+  void* user;
+} td_log_sink;
+
+/* Lists in host memory. `data` may be null if `count` is 0. */
+typedef struct td_ids {
+  const int32_t* data;
+  size_t count;
+} td_ids;
+
+typedef struct td_words {
+  const td_ids* data;
+  size_t count;
+} td_words;
+
+typedef struct td_floats {
+  const float* data;
+  size_t count;
+} td_floats;
+
+typedef struct td_bias {
+  int32_t id;
+  float value;
+} td_bias;
+
+typedef struct td_biases {
+  const td_bias* data;
+  size_t count;
+} td_biases;
+
+typedef struct td_decoder_config {
+  size_t size;
+  td_device device;
+  int32_t vocab_size;
+  int32_t max_slots;
+  int32_t max_length;
+  int32_t max_top_logprobs;
+  int32_t max_end_ids;
+  int32_t max_word_tokens;
+  int32_t max_biases;
+  int32_t threads;
+  td_floats bias;              /**< Empty, or one value per token. */
+  td_allocator allocator;      /**< Of the back end's memory. */
+  td_allocator host_allocator; /**< Of pinned memory, for CUDA. */
+  td_stream stream;            /**< Orders allocation and release. It must outlive the decoder. */
+  td_log_sink log_sink;
+} td_decoder_config;
+
+typedef struct td_request {
+  size_t size;
+  td_ids prompt;
+  td_ids output;
+  bool has_seed; /**< Without it, the request gets a fresh seed. */
+  uint64_t seed;
+  float temperature;
+  int32_t top_k;
+  float top_p;
+  float min_p;
+  float repetition_penalty;
+  float presence_penalty;
+  float frequency_penalty;
+  int32_t no_repeat_ngram_size;
+  td_biases logit_bias;
+  td_words bad_words;
+  td_words stop_words;
+  td_ids end_ids;
+  int32_t min_new_tokens;
+  int32_t max_new_tokens;
+  bool logprobs;
+  int32_t top_logprobs;
+} td_request;
+
+typedef struct td_step_inputs {
+  size_t size;
+  td_logits logits;
+  const int32_t* slots; /**< One per row. */
+  /** Null, or [mask_count, mask_pitch] words: bit t % 32 of word t / 32 allows token t. */
+  const uint32_t* mask;
+  int32_t mask_count;
+  int32_t mask_pitch;
+  const int32_t* mask_rows; /**< Each row's mask, or -1 for none. If null, row i has mask i. */
+} td_step_inputs;
+
+typedef struct td_slot_state {
+  size_t size;
+  size_t token_count;
+  td_status status;
+  int32_t stop_word;
+  double cum_logprob;
+} td_slot_state;
+
+td_result td_decoder_config_init(td_decoder_config* config, size_t size);
+td_result td_request_init(td_request* request, size_t size);
+
+/** Sets `*decoder` to null if it fails. */
+td_result td_decoder_create(const td_decoder_config* config, td_decoder** decoder);
+/** Waits for the device. Takes null. */
+void td_decoder_destroy(td_decoder* decoder);
+
+td_result td_decoder_add(td_decoder* decoder, const td_request* request, td_stream stream,
+                         int32_t* slot);
+td_result td_decoder_release(td_decoder* decoder, int32_t slot, td_stream stream);
+/** Copies a request into a new slot. With `seed` null, the copy gets a fresh one. */
+td_result td_decoder_fork(td_decoder* decoder, int32_t slot, const uint64_t* seed, td_stream stream,
+                          int32_t* child);
+td_result td_decoder_roll_back(td_decoder* decoder, int32_t slot, int32_t count, td_stream stream);
+td_result td_decoder_append(td_decoder* decoder, int32_t slot, td_ids tokens, td_stream stream);
+/** Draws and commits one token per row. It never waits, and can be captured in a CUDA graph. */
+td_result td_decoder_step(td_decoder* decoder, const td_step_inputs* inputs,
+                          const td_outputs* outputs, td_stream stream);
+/** Waits for `stream`. Set `state->size` first. Unless `tokens` is null, copies the output there,
+ * and is refused if that has more than `capacity` ids. */
+td_result td_decoder_state(const td_decoder* decoder, int32_t slot, td_stream stream,
+                           td_slot_state* state, int32_t* tokens, size_t capacity);
+td_result td_decoder_seed(const td_decoder* decoder, int32_t slot, uint64_t* seed);
+td_result td_decoder_free_slots(const td_decoder* decoder, int32_t* count);
+
+/* A full set of outputs, and copies of it on the host that do not stall the GPU. */
+
+typedef struct td_output_buffers_config {
+  size_t size;
+  td_device device;
+  int32_t rows;
+  int32_t top_logprobs;
+  td_allocator allocator;
+  td_allocator host_allocator;
+  td_stream stream;
+} td_output_buffers_config;
+
+/** Sets `*buffers` to null if it fails. */
+td_result td_output_buffers_create(const td_output_buffers_config* config,
+                                   td_output_buffers** buffers);
+/** Takes null. */
+void td_output_buffers_destroy(td_output_buffers* buffers);
+/** The arrays to pass to a step, whose addresses never change. Set `outputs->size` first. */
+td_result td_output_buffers_outputs(const td_output_buffers* buffers, td_outputs* outputs);
+/** Enqueues a copy of all outputs to the host and returns at once. Two may be waiting. */
+td_result td_output_buffers_fetch(td_output_buffers* buffers, td_stream stream);
+/** Waits for the oldest fetch alone, and gives host arrays that are valid until the next take.
+ * Set `outputs->size` first. */
+td_result td_output_buffers_take(td_output_buffers* buffers, td_outputs* outputs);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* NOLINTEND(readability-identifier-naming, modernize-use-using) */
+
+#endif
