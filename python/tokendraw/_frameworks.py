@@ -96,7 +96,7 @@ class Framework:
         return value
 
     def convert(self, array: Any, dtype: str, clip: bool) -> Any:
-        """A dense copy. With `clip`, an index beyond int32 stays out of range instead of wrapping."""
+        """A dense copy. With `clip`, an index beyond int32 stays out of range and cannot wrap."""
         if is_tensor(array):
             array, xp = array.detach(), sys.modules["torch"]
         elif gpu_of(array) == NO_GPU:
