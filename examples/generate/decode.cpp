@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "gpt2/decoder_config.h"
 #include "tokendraw/dynamic_decode_layer.h"
 
 namespace generate {
@@ -12,13 +13,9 @@ namespace td = tokendraw;
 
 td::DecoderConfig configFor(const gpt2::Model& model, std::span<const td::Request> requests) {
   const int32_t top = std::ranges::max(requests, {}, &td::Request::top_logprobs).top_logprobs;
-  return {.device = model.device(),
-          .vocab_size = model.config().vocab_size,
-          .max_slots = static_cast<int32_t>(requests.size()),
-          .max_length = model.maxLength(),
-          .max_top_logprobs = std::clamp(top, 0, td::kMaxTopLogprobs),
-          // Spinning OpenMP threads would take the cores from the model's BLAS threads.
-          .threads = 1};
+  td::DecoderConfig config = gpt2::decoderConfigFor(model);
+  config.max_top_logprobs = std::clamp(top, 0, td::kMaxTopLogprobs);
+  return config;
 }
 
 void record(const td::Outputs& outputs, int64_t row, Completion& completion) {

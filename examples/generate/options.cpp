@@ -6,6 +6,8 @@
 #include <charconv>
 #include <string_view>
 
+#include "gpt2/model_flags.h"
+
 namespace generate {
 namespace {
 
@@ -106,14 +108,11 @@ std::vector<std::string> promptsAmong(std::vector<std::string> arguments) {
 
 std::variant<Options, int> parseOptions(int argc, char** argv) {
   Options options;
-  std::string device = "auto";
   CLI::App app("Continues one or more prompts with GPT-2, as one batch.", "generate PROMPT...");
   app.allow_extras();
   app.footer("Prompts that start with a dash go last, after --.");
   app.option_defaults()->always_capture_default();
-  app.add_option("--model", options.model, "A Hugging Face name or a folder");
-  app.add_option("--device", device, "auto takes the GPU if there is one")
-      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  gpt2::addModelFlags(app, options.model, options.device);
   addSamplingFlags(app, options.request);
   addPenaltyFlags(app, options);
   addEndingFlags(app, options);
@@ -123,9 +122,6 @@ std::variant<Options, int> parseOptions(int argc, char** argv) {
     options.prompts = promptsAmong(app.remaining());
   } catch (const CLI::ParseError& error) {
     return app.exit(error);
-  }
-  if (device == "cuda" || (device == "auto" && tokendraw::cudaAvailable())) {
-    options.device = tokendraw::Device::kCuda;
   }
   return options;
 }

@@ -37,6 +37,7 @@ class Model {
 
   const Config& config() const { return config_; }
   tokendraw::Device device() const { return device_; }
+  int32_t maxSequences() const { return static_cast<int32_t>(cached_lengths_.size()); }
   int32_t maxLength() const { return max_length_; }
 
   /// Feeds at most one run per sequence. Returns the logits asked for, in order: fp32
