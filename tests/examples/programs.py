@@ -5,6 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 BIN = Path(os.environ.get("TOKENDRAW_BIN", Path(__file__).parents[2] / "build" / "bin"))
 GREEDY = ("--temperature", 0)
 
@@ -37,3 +39,10 @@ def error_of(*arguments):
     assert result.returncode > 0, result.stderr
     assert result.stdout == ""
     return result.stderr
+
+
+def require_gpu(result):
+    """Skips the test if a run with --device cuda found no GPU."""
+    if "CUDA is not available" in result.stderr and os.environ.get("TOKENDRAW_REQUIRE_GPU") != "1":
+        pytest.skip("no GPU")
+    assert result.returncode == 0, result.stderr

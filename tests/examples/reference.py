@@ -39,7 +39,7 @@ class Reference:
             check(logprobs, row[[entry["id"] for entry in top]])
 
 
-def write_small_model(folder, dtype=torch.float32, **config):
+def write_small_model(folder, dtype=torch.float32, context=SMALL_CONTEXT, **config):
     """Its sizes are no multiples of a warp, and its vocabulary has ids without a token."""
     tokenizer = ByteLevelBPETokenizer()
     tokenizer.train_from_iterator(
@@ -49,7 +49,7 @@ def write_small_model(folder, dtype=torch.float32, **config):
     model = GPT2LMHeadModel(
         GPT2Config(
             vocab_size=tokenizer.get_vocab_size() + 3,
-            n_positions=SMALL_CONTEXT,
+            n_positions=context,
             n_embd=120,
             n_head=3,
             n_layer=2,

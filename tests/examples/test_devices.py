@@ -1,10 +1,8 @@
 """Each device against transformers, and the GPU against the CPU. Needs no network."""
 
-import os
-
 import pytest
 import torch
-from programs import GREEDY, completions_of, run, tokens_of
+from programs import GREEDY, completions_of, require_gpu, run, tokens_of
 from reference import CORPUS, SMALL_CONTEXT, Reference, write_small_model
 
 PROMPTS = ["the quick brown fox", "a", "café 12 🙂   dog", CORPUS * 2]
@@ -19,10 +17,7 @@ SAMPLING = [
 
 @pytest.fixture(scope="module")
 def cuda(small_model):
-    result = run("a", "--model", small_model, "--device", "cuda", "--max-new-tokens", 1)
-    if "CUDA is not available" in result.stderr and os.environ.get("TOKENDRAW_REQUIRE_GPU") != "1":
-        pytest.skip("no GPU")
-    assert result.returncode == 0, result.stderr
+    require_gpu(run("a", "--model", small_model, "--device", "cuda", "--max-new-tokens", 1))
     return "cuda"
 
 
