@@ -12,6 +12,7 @@ import numpy as np
 import tokendraw
 
 NO_GPU = -1
+INT32_RANGE = (-(2**31), 2**31 - 1)
 DLPACK_CUDA_TYPES = (2, 13)  # Device and managed memory.
 DLPACK_DEFAULT_STREAM = 1
 DLPACK_NO_STREAM = -1
@@ -98,15 +99,18 @@ class Framework:
     def convert(self, array: Any, dtype: str, clip: bool) -> Any:
         """A dense copy. With `clip`, an index beyond int32 stays out of range and cannot wrap."""
         if is_tensor(array):
-            array, xp = array.detach(), sys.modules["torch"]
-        elif gpu_of(array) == NO_GPU:
+            torch = sys.modules["torch"]
+            with self.on_stream():
+                source = array.clamp(*INT32_RANGE) if clip else array.detach()
+                return source.to(getattr(torch, dtype)).contiguous()
+        if gpu_of(array) == NO_GPU:
             host = array if isinstance(array, np.ndarray) else np.from_dlpack(array)
             return np.ascontiguousarray(host, dtype=dtype)
-        elif (xp := namespace_of(array)) is None:
+        xp = namespace_of(array)
+        if xp is None:
             raise TypeError(f"a {type(array).__name__} on the GPU must be dense and hold {dtype}")
-        with self.on_stream():
-            flat = xp.reshape(xp.clip(array, -(2**31), 2**31 - 1) if clip else array, (-1,))
-            return xp.reshape(xp.asarray(flat, dtype=getattr(xp, dtype), copy=True), array.shape)
+        flat = xp.reshape(xp.clip(array, *INT32_RANGE) if clip else array, (-1,))
+        return xp.reshape(xp.asarray(flat, dtype=getattr(xp, dtype), copy=True), array.shape)
 
     def repeat(self, scalar: Any, rows: int) -> Any:
         xp = sys.modules["torch"] if is_tensor(scalar) else namespace_of(scalar)

@@ -24,8 +24,7 @@ td_sample_params defaultParams() {
 }
 
 SampleParams toParams(const td_sample_params* source, const Tensor& logits) {
-  static const td_sample_params kDefaults = defaultParams();
-  const td_sample_params given = readSized("params", source, kDefaults);
+  const td_sample_params given = readSized("params", source, defaultParams());
   const auto either = [&]<class T>(T all, const T* each) {
     return each != nullptr ? PerRow<T>(perRowOf(logits, each)) : PerRow<T>(all);
   };
