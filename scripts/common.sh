@@ -5,13 +5,14 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-venv=$root/.venv
+venv=${TOKENDRAW_VENV:-$root/.venv}
 build=${TOKENDRAW_BUILD_DIR:-$root/build}
 PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 
 run_packages=(g++ cmake ninja-build pkg-config curl ca-certificates libspdlog-dev libhwy-dev
-  libopenblas-dev libpcre2-dev nlohmann-json3-dev libcli11-dev)
-test_packages=("${run_packages[@]}" libgtest-dev libgmock-dev libbenchmark-dev python3-venv)
+  libopenblas-dev libpcre2-dev nlohmann-json3-dev libcli11-dev libcpp-httplib-dev)
+test_packages=("${run_packages[@]}" libgtest-dev libgmock-dev libbenchmark-dev python3-venv
+  python3-dev ccache git)
 
 has() { command -v "$1" >/dev/null; }
 
@@ -68,7 +69,8 @@ configure_everything() {
   shift
   if has nvcc; then cuda=(-DTOKENDRAW_CUDA=ON -DCMAKE_CUDA_COMPILER="$(command -v nvcc)"); fi
   configure "$folder" "${cuda[@]}" -DTOKENDRAW_WERROR=ON -DTOKENDRAW_TESTS=ON \
-    -DTOKENDRAW_EXAMPLES=ON -DTOKENDRAW_BENCHMARKS=ON "$@"
+    -DTOKENDRAW_EXAMPLES=ON -DTOKENDRAW_BENCHMARKS=ON -DTOKENDRAW_PYTHON=ON \
+    -DPython_EXECUTABLE="$venv/bin/python" -DPython3_EXECUTABLE="$venv/bin/python" "$@"
 }
 
 # run_tests FOLDER [CTEST_OPTION...]
