@@ -31,10 +31,11 @@ add_library(tokendraw::tokendraw ALIAS tokendraw)
 
 if(TOKENDRAW_CUDA)
   target_sources(tokendraw PRIVATE
-    kernels/batch/batch_job.cu
     kernels/draw/cuda/launch.cu
-    kernels/sample/sample_job.cu
-    kernels/slots/slots.cu
+    kernels/instances/bf16.cu
+    kernels/instances/dispatch.cu
+    kernels/instances/fp16.cu
+    kernels/instances/fp32.cu
     utils/gpu.cu)
   target_link_libraries(tokendraw PRIVATE CUDA::cudart_static)
 else()

@@ -54,8 +54,8 @@ struct Column {
     if constexpr (std::is_floating_point_v<T>) {
       return type == DataType::kFp32 ? at<float>(row) : at<double>(row);
     } else {
-      if (type == DataType::kInt32) return at<int32_t>(row);
-      return type == DataType::kUint32 ? at<uint32_t>(row) : at<int64_t>(row);
+      if (type == DataType::kInt64 || type == DataType::kUint64) return at<int64_t>(row);
+      return type == DataType::kUint32 ? at<uint32_t>(row) : at<int32_t>(row);
     }
   }
 

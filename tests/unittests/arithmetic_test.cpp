@@ -43,13 +43,16 @@ TEST(Philox, EqualsCuRand) {
 #endif
 
 TEST(Logarithm, IsAccurateEverywhere) {
-  EXPECT_EQ(kernels::naturalLog(1), 0);
+  EXPECT_EQ(kernels::naturalLog(1.0), 0);
+  EXPECT_EQ(kernels::naturalLog(1.0F), 0);
   Cases cases(2);
   for (int i = 0; i < 100000; ++i) {
     const double offset = std::ldexp(static_cast<double>(cases.bits()), -cases.between(65, 115));
     const double x =
         cases.pick({1 - offset, 1 + offset, std::ldexp(1 + offset, cases.between(-900, 900))});
     ASSERT_NEAR(kernels::naturalLog(x), std::log(x), 1e-15 * std::abs(std::log(x))) << x;
+    const float total = std::ldexp(cases.uniform(1, 2), cases.between(0, 20));
+    ASSERT_NEAR(kernels::naturalLog(total), std::log(double{total}), 1e-7 + 1e-7 * std::log(total));
   }
 }
 

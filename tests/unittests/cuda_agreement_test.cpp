@@ -45,6 +45,25 @@ TEST_F(CudaAgreement, ForEveryClusterSize) {
   for (const int32_t batch : {3, 20, 40, 80, 140}) compare(batch < 30 ? 70001 : 17000, batch, 1);
 }
 
+TEST_F(CudaAgreement, WithOnlyATemperatureAtScale) {
+  for (const int32_t vocab_size : {1000, 50257, 151936}) {
+    for (int round = 0; round < 12; ++round) {
+      const Layout layout = cases_.layout();
+      const Rows rows = cases_.rows(8, vocab_size, layout.type);
+      const Tensor cpu_logits = cpu_.logits(rows, layout);
+      const Tensor gpu_logits = gpu_.logits(rows, layout);
+      for (int draw = 0; draw < 100; ++draw) {
+        const SampleParams params{.vocab_size = vocab_size, .temperature = cases_.sampling(vocab_size).temperature,
+                                  .seed = cases_.bits(), .position = draw};
+        ASSERT_EQ(gpu_.sampleTokens(gpu_logits, params), cpu_.sampleTokens(cpu_logits, params))
+            << "V " << vocab_size << " T " << params.temperature.all;
+      }
+      cpu_.clear();
+      gpu_.clear();
+    }
+  }
+}
+
 TEST_F(CudaAgreement, OnRealVocabulariesAtScale) {
   for (const int32_t vocab_size : {32000, 50257, 151936, 262144}) {
     for (const int32_t batch : {1, 8, 17, 64, 130, 300})

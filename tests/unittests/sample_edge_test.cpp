@@ -201,6 +201,30 @@ TEST_P(SampleEdge, CloseRacesAreDecidedExactly) {
   }
 }
 
+TEST_P(SampleEdge, AWinnerAtTheEdgeOfTheNucleusIsDecidedExactly) {
+  // Each row's p is the mass before its unfiltered winner, as nearly as fp32 can say it.
+  Cases cases(3);
+  constexpr int32_t kVocabSize = 40000;
+  for (const size_t batch : {3, 40, 150}) {
+    Row row(kVocabSize);
+    for (float& value : row) value = cases.uniform(-4, 0);
+    const Tensor logits = rig_.logits(Rows(batch, row));
+    std::vector<Request> requests(batch);
+    for (Request& request : requests) request.seed = cases.bits();
+    const Ids winners = rig_.sampleTokens(logits, paramsOf(rig_, requests, kVocabSize));
+    const std::vector<double> chances = reference::distribution(row, {});
+    for (size_t i = 0; i < batch; ++i) {
+      double before = 0;
+      for (int32_t id = 0; id < kVocabSize; ++id) before += row[id] > row[winners[i]] ? chances[id] : 0;
+      requests[i].top_p = static_cast<float>(before);
+    }
+    const SampleParams params = paramsOf(rig_, requests, kVocabSize);
+    const Ids tokens = rig_.sampleTokens(logits, params);
+    EXPECT_EQ(tokens, tokensOf(rig_.sample(logits, params))) << "the kept set must not matter";
+    EXPECT_TRUE(reference::allowsToken(tokens[0], row, requests[0]));
+  }
+}
+
 TEST_P(SampleEdge, NoRowsIsNoWork) {
   EXPECT_NO_THROW(
       sample({placeOf(GetParam()), DataType::kFp32, {0, 10}, nullptr}, {.temperature = 0.0F}, {}));

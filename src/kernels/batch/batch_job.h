@@ -130,8 +130,10 @@ struct BatchJob {
   TD_SHARED static void prepare(int32_t /*row*/, RowPlan& plan) { plan = RowPlan(); }
   static constexpr bool preparedFully() { return false; }
 
+  TD_SHARED History fetch(int32_t index) const { return window.history(window.first_row + index); }
+
   template <class Workers>
-  TD_SHARED void open(int32_t index, RowPlan& plan) const {
+  TD_SHARED void open(int32_t index, const History& history, RowPlan& plan) const {
     const int32_t row = window.first_row + index;
     const int32_t vocab_size = window.vocab_size;
     const bool malformed = bad_words.size + stop_words.size > 0 &&
@@ -139,8 +141,7 @@ struct BatchJob {
                                         stop_words.malformed<Workers>(row, vocab_size));
     if (Workers::index() != 0) return;
 
-    const BatchRecord& record = window.records[row];
-    const History history = window.history(row);
+    const BatchRecord record = window.records[row];
     const bool was_finished = finished != nullptr && finished[row] != 0;
     const bool too_short = history.generated() < record.min_length;
     const bool bad_end_id = (finished != nullptr || too_short) && end_ids != nullptr &&
@@ -152,6 +153,7 @@ struct BatchJob {
                   nullptr, record.penalties.onlyLower()};
     plan.bans = {history, bad_words[row], too_short ? endIdOf(row) : Ids{}, 0,
                  merged_masks + int64_t{row} * maskWords(vocab_size)};
+    plan.progress.stop_criteria = stopCriteria(row, record.min_length);
     if (was_finished) {
       plan.status = record.ended_by;
     } else if (malformed || bad_end_id || history.length < 0 || record.stray_history) {
@@ -165,7 +167,7 @@ struct BatchJob {
     const bool drawn = draw.status == Status::kRunning;
     Status outcome = draw.status;
     if (drawn && finished != nullptr) {
-      outcome = stopCriteria(row).after<Workers>(plan.bans.history, draw.token).status;
+      outcome = plan.progress.stop_criteria.after<Workers>(plan.bans.history, draw.token).status;
     }
     if (Workers::index() != 0) return;
 
@@ -186,16 +188,16 @@ struct BatchJob {
     if (step_log_probs != nullptr) step_log_probs[row] = drawn ? draw.tempered_logprob : 0;
     if (drawn && sequence_lengths != nullptr) sequence_lengths[row] = length + 1;
     if (drawn && cum_log_probs != nullptr) cum_log_probs[row] = sum + draw.tempered_logprob;
-    if (plan.edits.marks.codes != nullptr) plan.edits.marks.note(token, true);
+    if (plan.edits.marks.codes != nullptr) plan.edits.marks.note<true>(token, true);
   }
 
  private:
   TD_SHARED Ids endIdOf(int32_t row) const { return {end_ids + row, 1}; }
 
-  TD_SHARED StopCriteria stopCriteria(int32_t row) const {
+  TD_SHARED StopCriteria stopCriteria(int32_t row, int32_t min_length) const {
     const int64_t max_new_tokens = length_limits[row] - window.max_input_length + 1;
     return {
-        endIdOf(row), stop_words[row], window.records[row].min_length,
+        endIdOf(row), stop_words[row], min_length,
         static_cast<int32_t>(larger<int64_t>(0, smaller<int64_t>(max_new_tokens, kLargestInt)))};
   }
 };

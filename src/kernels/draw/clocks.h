@@ -38,7 +38,9 @@ TD_SHARED float roughExponential(uint32_t whole, float fraction) {
   const bool small = whole < (1U << 26);
   const float x =
       (static_cast<float>(small ? whole : ~whole) + (small ? fraction : 1 - fraction)) * 0x1p-32F;
-  return small ? x * (1 + 0.5F * x) : static_cast<float>(-kLn2) * roughLog2(x);
+  const float series = fmaf(0.5F * x, x, x);
+  const float logarithm = static_cast<float>(-kLn2) * roughLog2(x);
+  return small ? series : logarithm;
 }
 
 /// A tile's earliest clock, for screening, with the token that has it in the lowest eight bits.
@@ -50,7 +52,7 @@ struct RoughTileClock {
 
   /// The clock of one of the tile's tokens, given that token's random word.
   TD_SHARED float of(int32_t token, uint32_t word) const {
-    return earliest() + (belongsTo(token) ? 0 : roughExponential(word, 0.5F));
+    return fmaf(belongsTo(token) ? 0.0F : 1.0F, roughExponential(word, 0.5F), earliest());
   }
 };
 

@@ -2,12 +2,14 @@
 //
 //   peak(view)                      the rank of the highest tile maximum, with its tile's first id
 //   best(peak)                      the best token of that tile
-//   totalMass(view, scale)          from the summaries
+//   totalMass(view, scale)          from the summaries, which may be estimates (see `Needs`)
+//   exactTotalMass(scale)
 //   unmaskedCount()
 //   countFrom(view, floor)          the tokens of a floor: their number,
 //   tally(floor, scale)             their number and mass,
-//   estimateMass(floor, scale)      their mass, within kEstimateBits,
-//   race(peak, floor, scale)        and their winner
+//   race(peak, floor, scale, mass)  their winner, given a rough idea of their mass, or 0,
+//   estimateMass(floor, scale, goal, doubt)   and their mass, or a bound on it that is further
+//                                   than `doubt` from `goal`
 //   cutByCount(top, k)              the floor of the best k
 //   cutByMass(floor, scale, goal)   the shortest prefix of a floor that reaches `goal`, or all
 //   list(view, top, k)              sorts the best k, or all there are, into `listed(i)`
@@ -25,7 +27,7 @@
 
 namespace tokendraw::kernels {
 
-/// `estimateMass` may be off by the true mass shifted right by this.
+/// Estimates of a mass and of the total together are off by less than the mass shifted by this.
 inline constexpr int kEstimateBits = 15;
 
 struct Choice {
@@ -90,25 +92,34 @@ TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, 
     kept.floor = larger(floor, nucleusSearchFloor(scale, total, goal, row.vocabSize()));
   }
 
-  // The nucleus itself is seldom needed: a winner over more tokens that lies inside it is its
-  // winner too, and one outside rules out all tokens from itself on.
-  for (bool find_nucleus = goal > 0 && needs.any(Needs::kKept);;) {
-    if (find_nucleus) {
+  if (goal > 0 && needs.any(Needs::kKept)) {
+    if constexpr (Row::kQuick) {
+      return {};
+    } else {
+      kept = row.cutByMass(kept.floor, scale, goal);
+      goal = 0;
+    }
+  }
+  if (needs.any(Needs::kGiven)) return {peak, kept};
+
+  // A token needs no nucleus: a winner over more tokens that lies inside it is its winner too, and
+  // one outside rules out all tokens from itself on.
+  while (true) {
+    const Rank winner = row.race(peak, kept.floor, scale, total);
+    if (goal == 0 || winner == kNoToken) return {winner, kept};
+    const Mass doubt = (goal >> kEstimateBits) + kMaxVocabSize;
+    Mass before = row.estimateMass(winner + 1, scale, goal, doubt);
+    if (before > 0 && before + doubt >= goal && before < goal + doubt) {
       if constexpr (Row::kQuick) {
         return {};
       } else {
-        kept = row.cutByMass(kept.floor, scale, goal);
-        goal = 0;
+        if (sampling.top_k == 0) goal = nucleusGoal(sampling.top_p, row.exactTotalMass(scale));
+        before = row.tally(winner + 1, scale).mass;
       }
     }
-    if (needs.any(Needs::kGiven)) return {peak, kept};
-    const Rank winner = row.race(peak, kept.floor, scale);
-    if (goal == 0 || winner == kNoToken) return {winner, kept};
-    const Mass before = row.estimateMass(winner + 1, scale);
-    const Mass doubt = (goal >> kEstimateBits) + kMaxVocabSize;
-    if (before == 0 || before + doubt < goal) return {winner};
-    find_nucleus = before < goal + doubt;
-    if (!find_nucleus) kept.floor = winner + 1;
+    if (before < goal) return {winner};
+    kept.floor = winner + 1;
+    total = before;
   }
 }
 

@@ -4,14 +4,15 @@
 // rows can have edits or bans (if not, the plan's are left unset), and gives each row
 //   prepare(row, plan)                starts the plan, on worker 0, from no memory but the job's;
 //   preparedFully()                   says whether that settled the plan's `Needs`;
-//   open<Workers>(row, plan)          completes it, through worker 0;
+//   fetch(row)                        starts the loads that `open` waits for first;
+//   open<Workers>(row, fetched, plan) completes it, through worker 0;
 //   close<Workers>(row, plan, draw)   commits and reports the result.
 #pragma once
 
 #include "kernels/draw/clocks.h"
 #include "kernels/draw/weights.h"
 #include "kernels/edits/bans.h"
-#include "kernels/edits/penalties.h"
+#include "kernels/edits/ending.h"
 #include "kernels/numbers.h"
 #include "tokendraw/request.h"
 
@@ -46,7 +47,9 @@ struct Sampling {
   TD_SHARED void setTopK(int64_t value, int32_t vocab_size) {
     top_k = value > 0 && value < vocab_size ? static_cast<int32_t>(value) : 0;
   }
-  TD_SHARED void setMinP(float value) { log_min_p = value > 0 ? naturalLog(value) : -kInfinity; }
+  TD_SHARED void setMinP(float value) {
+    log_min_p = value > 0 ? naturalLog(double{value}) : -kInfinity;
+  }
 
   constexpr bool greedy() const { return temperature == 0 || top_k == 1 || top_p == 0; }
   constexpr bool hasMinP() const { return log_min_p > -kInfinity; }
@@ -96,6 +99,7 @@ struct RowPlan {
   Wants wants = {};
   Edits edits = {};
   Bans bans = {};
+  Progress progress = {};
 
   TD_SHARED bool edited() const { return edits.any() || bans.any(); }
 };
@@ -116,7 +120,9 @@ class Needs {
     kReport = 1 << 8,  ///< More than the token is wanted.
     kKept = 1 << 9,
     kGiven = 1 << 10,
-    kWideLooks = 1 << 11,  ///< Second looks at many tiles are likely.
+    kExactMass = 1 << 11,  ///< Without it, a back end may leave estimates for the tiles' masses.
+    kFilter = 1 << 12,
+    kWideLooks = 1 << 13,  ///< Second looks at many tiles are likely.
   };
 
   Needs() = default;
@@ -131,15 +137,18 @@ class Needs {
         whole_row | (sampling.top_p < 1 ? kMass | kWideLooks : unfiltered);
     const uint32_t with_top_k = sampling.top_k <= kMaxListedTopK ? kList : whole_row | kWideLooks;
     flags_ = sampling.greedy() ? kGreedy : sampling.top_k == 0 ? without_top_k : with_top_k;
+    flags_ |= when(sampling.top_k > 0, kFilter) | when(sampling.top_p < 1, kFilter) |
+              when(sampling.hasMinP(), kFilter);
     flags_ |= when(edited, kEdits) | when(wants.raw(), kRaw | kReport) |
-              when(wants.kept, kKept | kReport) |
-              when(wants.tempered, kReport | when(sampling.temperature > 0, kMass)) |
+              when(wants.kept, kKept | kExactMass | kReport) |
+              when(wants.tempered, kExactMass | kReport | when(sampling.temperature > 0, kMass)) |
               when(plan.given_token >= 0, kGiven | kReport) |
               when(wants.top_count > kMaxListedTopK, kWideLooks);
     const bool alike = (flags_ & (kRaw | kMass | kEdits)) == (kRaw | kMass);
     flags_ |= when(alike, when(sampling.temperature == 1, kRawIsProcessed));
   }
 
+  TD_SHARED bool only(uint32_t flags) const { return flags_ == flags; }
   TD_SHARED bool any(uint32_t flags) const { return (flags_ & flags) != 0; }
 
  private:

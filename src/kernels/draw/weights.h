@@ -78,22 +78,21 @@ TD_SHARED Mass nucleusGoal(float top_p, Mass total) {
   return static_cast<Mass>(ceil(top_p * static_cast<double>(total)));
 }
 
-/// Log-probabilities under the distribution of one total mass, within 1e-6 plus a relative 3e-7.
+/// Log-probabilities under the distribution of one total mass.
 class Normalizer {
  public:
   TD_SHARED Normalizer(Scale scale, Mass total)
-      : top_(scale.top),
-        inverse_temperature_(scale.factor == Scale::factorFor(1) ? 1 : scale.factor * (kLn2 / 2)),
-        log_total_(naturalLog(static_cast<double>(total) / (Mass{1} << kMassBits))) {}
-
-  TD_SHARED float logprob(float value) const {
-    return static_cast<float>((value - top_) * inverse_temperature_ - log_total_);
+      : natural_{scale.top, scale.factor * static_cast<float>(kLn2)},
+        log_total_(naturalLog(static_cast<float>(total) * (1.0F / (Mass{1} << kMassBits)))) {
+    static_assert(Scale::factorFor(1) * static_cast<float>(kLn2) == 2,
+                  "a temperature of 1 is exact");
   }
 
+  TD_SHARED float logprob(float value) const { return natural_.log2Weight(value) - log_total_; }
+
  private:
-  double top_;
-  double inverse_temperature_;
-  double log_total_;
+  Scale natural_;  ///< In natural logarithms.
+  float log_total_;
 };
 
 /// How many tokens a set has, and their mass.

@@ -1,7 +1,7 @@
 // When a request ends.
 #pragma once
 
-#include "kernels/edits/history.h"
+#include "kernels/edits/penalties.h"
 #include "tokendraw/request.h"
 
 namespace tokendraw::kernels {
@@ -39,6 +39,15 @@ struct StopCriteria {
     if (reason != kLargestInt) return {Status::kStopWord, reason};
     return {generated >= max_new_tokens ? Status::kLength : Status::kRunning};
   }
+};
+
+/// What committing a token needs to know of its request.
+struct Progress {
+  History history = {};
+  StopCriteria stop_criteria = {};
+  Ending ending = {};
+  double cum_logprob = 0;
+  TokenMarks counts = {};  ///< Null without penalties.
 };
 
 }  // namespace tokendraw::kernels

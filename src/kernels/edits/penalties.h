@@ -73,10 +73,11 @@ struct TokenMarks {
     return penalties.apply(value + entries[at].bias, sightings == 0 ? 0 : 1 + sightings / 2);
   }
 
-  /// Records one occurrence. Workers may call it at the same time.
+  /// Records one occurrence. Unless `kAlone`, workers may call it at the same time.
+  template <bool kAlone>
   TD_SHARED void note(int32_t token, bool generated) const {
     uint32_t* word = codes + token / kPerWord;
-    for (uint32_t expected = 0;;) {
+    for (uint32_t expected = kAlone ? *word : 0;;) {
       const uint32_t code = expected >> shiftOf(token) & kLookUp;
       if (code == kLookUp) {
         uint32_t* sightings = &claim(token).sightings;
@@ -84,8 +85,9 @@ struct TokenMarks {
       }
       const uint32_t raised = larger(code, 1U) + (generated ? 1 : 0);
       if (raised == code) return;
-      const uint32_t found =
-          compareAndSwap(word, expected, expected + ((raised - code) << shiftOf(token)));
+      const uint32_t desired = expected + ((raised - code) << shiftOf(token));
+      if (kAlone) *word = desired;
+      const uint32_t found = kAlone ? expected : compareAndSwap(word, expected, desired);
       if (found == expected) {
         if (raised == kLookUp) addTo(&claim(token).sightings, 2 * kCountAtLookUp);
         return;
@@ -113,7 +115,7 @@ struct TokenMarks {
     for (int32_t i = worker; i < history.length; i += Workers::count()) {
       const int32_t token = history[i];
       if (inRange(token, vocab_size)) {
-        note(token, i >= history.prompt_length);
+        note<false>(token, i >= history.prompt_length);
       } else {
         stray = true;
       }

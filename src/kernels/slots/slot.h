@@ -20,7 +20,7 @@ struct WordExtents {
 };
 
 /// The record, its lists and the history lie end to end, so one copy uploads a request.
-struct SlotRecord {
+struct alignas(16) SlotRecord {
   uint32_t taken = 0;
   Ending ending;
   int32_t prompt_length = 0;
@@ -70,55 +70,59 @@ struct SlotLayout {
   }
 };
 
+/// A slot, with its record as it was when the view was made.
 class SlotView {
  public:
-  TD_SHARED SlotView(std::byte* start, const SlotLayout& layout) : start_(start), layout_(layout) {}
+  TD_SHARED SlotView(std::byte* start, const SlotLayout& layout)
+      : start_(start), layout_(layout), record_(stored()) {}
 
-  TD_SHARED SlotRecord& record() const { return *part<SlotRecord>(0); }
+  TD_SHARED const SlotRecord& record() const { return record_; }
+  TD_SHARED SlotRecord& stored() const { return *part<SlotRecord>(0); }
   TD_SHARED double* sums() const { return part<double>(layout_.sums); }
 
   TD_SHARED Ids ids(Extent extent) const { return {values(extent), extent.size}; }
 
   TD_SHARED History history() const {
-    return {values(record().history), 1, record().prompt_length, 0, record().history.size};
+    return {values(record_.history), 1, record_.prompt_length, 0, record_.history.size};
   }
 
   TD_SHARED TokenMarks marks() const {
-    if (record().mark_capacity == 0) return {};
-    return {part<uint32_t>(layout_.codes), part<TokenMarks::Entry>(layout_.entries),
-            record().mark_capacity};
+    return {record_.mark_capacity > 0 ? part<uint32_t>(layout_.codes) : nullptr,
+            part<TokenMarks::Entry>(layout_.entries), record_.mark_capacity};
   }
 
   TD_SHARED Bans bans() const {
-    const bool too_short = history().generated() < record().min_new_tokens;
-    return {history(), words(record().bad_words), too_short ? ids(record().end_ids) : Ids{},
-            record().ngram_size, part<uint32_t>(layout_.merged_mask)};
+    const bool too_short = history().generated() < record_.min_new_tokens;
+    return {history(), words(record_.bad_words), too_short ? ids(record_.end_ids) : Ids{},
+            record_.ngram_size, part<uint32_t>(layout_.merged_mask)};
   }
 
-  TD_SHARED StopCriteria stopCriteria() const {
-    return {ids(record().end_ids), words(record().stop_words), record().min_new_tokens,
-            record().max_new_tokens};
+  TD_SHARED Progress progress() const {
+    return {history(),
+            {ids(record_.end_ids), words(record_.stop_words), record_.min_new_tokens,
+             record_.max_new_tokens},
+            record_.ending,
+            record_.cum_logprob,
+            record_.penalties.any() ? marks() : TokenMarks()};
   }
 
-  /// Appends a token to a running request. Every token, drawn or forced, comes through here.
+  /// Appends a token to a running request, and returns its progress then. Every token, drawn or
+  /// forced, comes through here. Of the view it needs only the slot's address.
   template <class Workers>
-  TD_SHARED Ending commit(int32_t token, float logprob) const {
-    const History before = history();
-    const Ending ending = stopCriteria().after<Workers>(before, token);
-    Workers::sync();
+  TD_SHARED Progress commit(Progress progress, int32_t token, float logprob) const {
+    History& history = progress.history;
+    progress.ending = progress.stop_criteria.after<Workers>(history, token);
+    progress.cum_logprob += logprob;
     if (Workers::index() == 0) {
-      SlotRecord& state = record();
-      const TokenMarks seen = marks();
-      const bool penalised = state.penalties.any();
-      const double sum = state.cum_logprob + logprob;
-      values(state.history)[before.length] = token;
-      sums()[before.generated()] = sum;
-      state.cum_logprob = sum;
-      state.history.size = before.length + 1;
-      state.ending = ending;
-      if (penalised) seen.note(token, true);
+      const_cast<int32_t*>(history.data)[history.length] = token;
+      sums()[history.generated()] = progress.cum_logprob;
+      stored().cum_logprob = progress.cum_logprob;
+      stored().history.size = history.length + 1;
+      stored().ending = progress.ending;
+      if (progress.counts.codes != nullptr) progress.counts.note<true>(token, true);
     }
-    return ending;
+    ++history.length;
+    return progress;
   }
 
  private:
@@ -137,6 +141,7 @@ class SlotView {
 
   std::byte* start_;
   const SlotLayout& layout_;
+  SlotRecord record_;
 };
 
 struct SlotStore {

@@ -17,11 +17,12 @@ struct RewindTask {
   template <class Workers>
   TD_SHARED void run(int32_t /*index*/) const {
     const SlotView view = store[slot];
-    SlotRecord& record = view.record();
+    const SlotRecord& record = view.record();
+    Workers::sync();
     History history = view.history();
     const int32_t generated = history.generated() - count;
     if (generated < 0) {
-      if (Workers::index() == 0) record.ending = {Status::kBadInput};
+      if (Workers::index() == 0) view.stored().ending = {Status::kBadInput};
       return;
     }
     history.length -= count;
@@ -36,13 +37,13 @@ struct RewindTask {
     if (generated > 0) {
       History before = history;
       --before.length;
-      ending = view.stopCriteria().after<Workers>(before, history[before.length]);
+      ending = view.progress().stop_criteria.after<Workers>(before, history[before.length]);
     }
     Workers::sync();
     if (Workers::index() != 0) return;
-    record.history.size = history.length;
-    record.cum_logprob = generated > 0 ? view.sums()[generated - 1] : 0;
-    record.ending = ending;
+    view.stored().history.size = history.length;
+    view.stored().cum_logprob = generated > 0 ? view.sums()[generated - 1] : 0;
+    view.stored().ending = ending;
   }
 };
 
@@ -55,10 +56,10 @@ struct AppendTask {
   template <class Workers>
   TD_SHARED void run(int32_t /*index*/) const {
     const SlotView view = store[slot];
-    Status status = view.record().ending.status;
-    for (int32_t i = 0; i < tokens.size && status == Status::kRunning; ++i) {
-      status = view.commit<Workers>(tokens.data[i], 0).status;
+    Progress progress = view.progress();
+    for (int32_t i = 0; i < tokens.size && progress.ending.status == Status::kRunning; ++i) {
       Workers::sync();
+      progress = view.commit<Workers>(progress, tokens.data[i], 0);
     }
   }
 };

@@ -33,9 +33,10 @@ struct StepJob {
   TD_SHARED static void prepare(int32_t /*row*/, RowPlan& plan) { plan = RowPlan(); }
   static constexpr bool preparedFully() { return false; }
 
+  TD_SHARED int32_t fetch(int32_t row) const { return slots[row]; }
+
   template <class Workers>
-  TD_SHARED void open(int32_t row, RowPlan& plan) const {
-    const int32_t slot = slots[row];
+  TD_SHARED void open(int32_t row, int32_t slot, RowPlan& plan) const {
     const int32_t mask = masks.indexFor(row);
     bool repeated = false;
     for (int32_t other = Workers::index(); other < logits.rows; other += Workers::count()) {
@@ -57,6 +58,7 @@ struct StepJob {
                   mask >= 0 ? masks.words + mask * masks.pitch : nullptr,
                   record.penalties.onlyLower() && record.biased_ids.size == 0};
     plan.bans = view.bans();
+    plan.progress = view.progress();
     if (record.logprobs) {
       plan.wants = outputs.wants(row, record.top_logprobs);
       plan.wants.logprob = true;
@@ -70,20 +72,15 @@ struct StepJob {
   TD_SHARED void close(int32_t row, const RowPlan& plan, const Draw& draw) const {
     if (plan.owner < 0) return outputs.write<Workers>(row, draw, {plan.status}, kNotANumber);
     const SlotView view = store[plan.owner];
-    SlotRecord& record = view.record();
+    Progress progress = plan.progress;
     if (draw.status == Status::kRunning) {
-      view.commit<Workers>(draw.token, plan.wants.logprob ? draw.logprob : 0);
-    } else if (plan.status == Status::kRunning && Workers::index() == 0) {
-      record.ending = {draw.status};
+      progress = view.commit<Workers>(progress, draw.token, plan.wants.logprob ? draw.logprob : 0);
+    } else if (plan.status == Status::kRunning) {
+      progress.ending = {draw.status};
+      if (Workers::index() == 0) view.stored().ending = progress.ending;
     }
-    // Only the first worker, which wrote the record, reports from it.
-    Ending ending;
-    float sum = kNotANumber;
-    if (Workers::index() == 0) {
-      ending = record.ending;
-      if (plan.wants.logprob) sum = static_cast<float>(record.cum_logprob);
-    }
-    outputs.write<Workers>(row, draw, ending, sum);
+    const float sum = plan.wants.logprob ? static_cast<float>(progress.cum_logprob) : kNotANumber;
+    outputs.write<Workers>(row, draw, progress.ending, sum);
   }
 };
 

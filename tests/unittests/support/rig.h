@@ -122,11 +122,14 @@ class OnGpu : public testing::Test {
   void SetUp() override { needGpu(); }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define TEST_ON_EACH_BACKEND(Suite)                          \
   class Suite : public OnEachBackend {};                     \
   INSTANTIATE_TEST_SUITE_P(                                  \
       , Suite, testing::Values(Device::kCpu, Device::kCuda), \
       [](const auto& test) { return test.param == Device::kCpu ? "cpu" : "cuda"; })
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Expects `statement` to be refused with a message that has `text`.
 #define EXPECT_REFUSED(statement, text) \

@@ -18,16 +18,16 @@ struct Loops {
   void (*add)(const Tile& amounts, Tile& tile);
   /// Applies `words` words of a mask.
   void (*mask)(const uint32_t* allowed, int32_t words, Tile& tile);
-  void (*applyMarks)(const Edits& edits, int32_t first, Tile& tile);
+  void (*apply_marks)(const Edits& edits, int32_t first, Tile& tile);
   float (*maximum)(const Tile& tile);
-  uint32_t (*tileMass)(const Tile& tile, Scale scale);
-  Mass (*totalMass)(const TileSummary* summaries, int32_t tiles, Scale scale);
-  void (*tileClocks)(const Clocks& clocks, int32_t tiles, RoughTileClock* out);
+  uint32_t (*tile_mass)(const Tile& tile, Scale scale);
+  Mass (*total_mass)(const TileSummary* summaries, int32_t tiles, Scale scale);
+  void (*tile_clocks)(const Clocks& clocks, int32_t tiles, RoughTileClock* out);
 
   // Over the tokens of a floor, in a tile whose first token is `first`.
   int32_t (*count)(const Tile& tile, int32_t first, Rank floor);
   Mass (*mass)(const Tile& tile, int32_t first, Rank floor, Scale scale);
-  Mass (*estimateMass)(const Tile& tile, int32_t first, Rank floor, Scale scale);
+  Mass (*estimate_mass)(const Tile& tile, int32_t first, Rank floor, Scale scale);
   /// Appends their ranks and returns the new end.
   Rank* (*collect)(const Tile& tile, int32_t first, Rank floor, Rank* out);
 };

@@ -33,7 +33,7 @@ Row::Row(Floats logits, int32_t vocab_size, const RowPlan& plan, Needs needs, st
     loops_.maxima(logits, tile, summaries_);
   }
   for (; tile < tiles_; ++tile) summarise(tile);
-  if (needs.any(Needs::kTileClocks)) loops_.tileClocks(plan.clocks, tiles_, clocks_);
+  if (needs.any(Needs::kTileClocks)) loops_.tile_clocks(plan.clocks, tiles_, clocks_);
 }
 
 void Row::summarise(int32_t tile) {
@@ -41,7 +41,7 @@ void Row::summarise(int32_t tile) {
   load(View::kRaw, tile, values);
   TileSummary summary{loops_.maximum(values), 0};
   if (needs_.any(Needs::kRaw)) {
-    summary.mass = loops_.tileMass(values, {summary.maximum, Scale::factorFor(1)});
+    summary.mass = loops_.tile_mass(values, {summary.maximum, Scale::factorFor(1)});
     summaries(View::kRaw)[tile] = summary;
   }
   // No mask may hide an invalid logit.
@@ -51,7 +51,7 @@ void Row::summarise(int32_t tile) {
   }
   if (needs_.any(Needs::kMass) && !needs_.any(Needs::kRawIsProcessed)) {
     const Scale scale{summary.maximum, plan_.sampling.factor};
-    summary.mass = loops_.tileMass(values, scale);
+    summary.mass = loops_.tile_mass(values, scale);
   }
   if (needs_.any(Needs::kUnmaskedCount)) unmasked_ += loops_.count(values, 0, kUnmasked);
   summaries_[tile] = summary;
@@ -73,7 +73,7 @@ void Row::edit(int32_t tile, Tile& values) const {
   if (edits.mask != nullptr) {
     loops_.mask(edits.mask + first / kMaskWordBits, maskWords(tokensIn(tile)), values);
   }
-  if (edits.marks.codes != nullptr) loops_.applyMarks(edits, first, values);
+  if (edits.marks.codes != nullptr) loops_.apply_marks(edits, first, values);
 }
 
 template <class Visit>
@@ -105,7 +105,7 @@ Rank Row::best(Rank peak) {
 }
 
 Mass Row::totalMass(View view, Scale scale) const {
-  return loops_.totalMass(summaries(view), tiles_, scale);
+  return loops_.total_mass(summaries(view), tiles_, scale);
 }
 
 int32_t Row::countFrom(View view, Rank floor) const {
@@ -124,15 +124,19 @@ Tally Row::tally(Rank floor, Scale scale) const {
   return tally;
 }
 
-Mass Row::estimateMass(Rank floor, Scale scale) const {
+Mass Row::estimateMass(Rank floor, Scale scale, Mass goal, Mass doubt) const {
+  const Threshold threshold(floor);
   Mass mass = 0;
-  lookFrom(View::kProcessed, floor, [&](const Tile& values, int32_t first) {
-    mass += loops_.estimateMass(values, first, floor, scale);
-  });
+  Tile values;
+  for (int32_t tile = 0; tile < tiles_ && mass < goal + doubt; ++tile) {
+    if (!threshold.reaches(summaries_[tile].maximum, tile)) continue;
+    load(View::kProcessed, tile, values);
+    mass += loops_.estimate_mass(values, tile * kTileSize, floor, scale);
+  }
   return mass;
 }
 
-Rank Row::race(Rank peak, Rank floor, Scale scale) {
+Rank Row::race(Rank peak, Rank floor, Scale scale, Mass /*mass*/) {
   const Threshold threshold(floor);
   int32_t luckiest = 0;
   for (int32_t tile = 0; tile < tiles_; ++tile) {

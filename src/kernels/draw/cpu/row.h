@@ -25,12 +25,13 @@ class Row {
   Rank peak(View view) const;
   Rank best(Rank peak);
   Mass totalMass(View view, Scale scale) const;
+  Mass exactTotalMass(Scale scale) const { return totalMass(View::kProcessed, scale); }
   int32_t unmaskedCount() const { return unmasked_; }
 
   int32_t countFrom(View view, Rank floor) const;
   Tally tally(Rank floor, Scale scale) const;
-  Mass estimateMass(Rank floor, Scale scale) const;
-  Rank race(Rank peak, Rank floor, Scale scale);
+  Mass estimateMass(Rank floor, Scale scale, Mass goal, Mass doubt) const;
+  Rank race(Rank peak, Rank floor, Scale scale, Mass mass);
 
   Rank cutByCount(float top, int32_t count);
   Cut cutByMass(Rank floor, Scale scale, Mass goal);

@@ -41,7 +41,7 @@ TD_SHARED void deriveNeeds() {
 template <class Logit, bool kAligned, class Job>
 __global__ void __launch_bounds__(kThreads, 2)
     drawRows(const __grid_constant__ Job job, bool has_room) {
-  using RowReader = Reader<Logit, kAligned, Job::kEdits>;
+  using RowReader = Reader<Logit, kAligned, Job::kEdits ? Editing::kInline : Editing::kNone>;
   Workspace& space = workspace();
   RowPlan& plan = space.plan;
   space.mailbox.open();
@@ -60,8 +60,9 @@ __global__ void __launch_bounds__(kThreads, 2)
   space.mailbox.awaitOpen();
   awaitPreviousKernel();
 
+  const auto fetched = job.fetch(row);
   pass.start();
-  job.template open<BlockWorkers>(row, plan);
+  job.template open<BlockWorkers>(row, fetched, plan);
   if (threadIndex() == 0 && !job.preparedFully()) deriveNeeds<Job>();
   __syncthreads();
 
@@ -74,16 +75,21 @@ __global__ void __launch_bounds__(kThreads, 2)
     const bool in_team = pass.finish(needs);
     letNextKernelStart();
     if (!in_team) return;
-    QuickRow<RowReader> quick(shape);
-    peak = quick.peak(View::kProcessed);
-    if (statusOfRow(valueOf(peak)) == Status::kRunning)
-      choice = choose(quick, sampling, needs, peak);
+    const int token = racesEarly(needs, shape.tiles) ? EarlyRace::winner(sampling.temperature) : -1;
+    if (token >= 0) {
+      choice.winner = rankOf(0, token);
+    } else {
+      QuickRow<RowReader> quick(shape);
+      peak = quick.peak(View::kProcessed);
+      if (statusOfRow(valueOf(peak)) == Status::kRunning)
+        choice = choose(quick, sampling, needs, peak);
+    }
   } else {
     // Closing may change the state that the other blocks' plans come from.
     clusterSync();
   }
   if (choice.winner == kNoToken || needs.any(Needs::kReport)) {
-    finishRow<RowReader>(job, peak, choice);
+    finishRow<typename RowReader::Compact>(job, peak, choice);
   } else if (clusterRank() == 0) {
     job.template close<BlockWorkers>(row, plan, {Status::kRunning, tokenOf(choice.winner)});
   }
@@ -96,19 +102,10 @@ void launchKernel(const Job& job, Stream stream) {
 }
 
 template <class Logit, class Job>
-void launchForType(const Job& job, Stream stream) {
+void drawOnCuda(const Job& job, Stream stream) {
   const auto address = reinterpret_cast<uintptr_t>(job.logits.values.data);
   if (!fitsAlignedLoads(address, job.logits.pitch)) return launchKernel<Logit, false>(job, stream);
   launchKernel<Logit, true>(job, stream);
-}
-
-template <class Job>
-void drawOnCuda(const Job& job, Stream stream) {
-  switch (job.logits.values.type) {
-    case DataType::kBf16: return launchForType<Bf16>(job, stream);
-    case DataType::kFp16: return launchForType<Fp16>(job, stream);
-    default: return launchForType<float>(job, stream);
-  }
 }
 
 }  // namespace tokendraw::kernels::cuda

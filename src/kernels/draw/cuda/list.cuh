@@ -67,7 +67,7 @@ TD_SHARED void sortShortList(int count) {
   const Rank own = list[at];
   int before = 0;
   if (warpIndex() * kLanes >> sharing_bits < count) {
-#pragma unroll 4
+#pragma unroll 8
     for (int i = threadIndex() & (sharing - 1); i < count; i += sharing)
       before += list[i] > own ? 1 : 0;
     for (int step = 1; step < sharing; step *= 2)
@@ -80,16 +80,6 @@ TD_SHARED void sortShortList(int count) {
 
 TD_SHARED void sortList(int count) {
   return count <= kThreads ? sortShortList(count) : sortLongList(count);
-}
-
-TD_SHARED void sortGathered(int count) {
-  Workspace& space = workspace();
-  if (threadIndex() < count) {
-    const Gathered entry = space.gathered[threadIndex()];
-    space.list[threadIndex()] = rankOf(entry.value, entry.token);
-  }
-  __syncthreads();
-  sortShortList(count);
 }
 
 /// The sorted list's tokens that reach `floor` and have less than `goalOf(total)` before them.

@@ -5,66 +5,137 @@
 
 namespace tokendraw::kernels::cuda {
 
-/// Calls `visit(tile, values)`, in the warp that owns it, for each tile that `wanted` picks. The
-/// masked tile must not be picked.
-template <class Reader, class Wanted, class Visit>
+/// The tiles of one round of this warp's share that a test picks.
+class PickedTiles {
+ public:
+  static constexpr int kRound = kOwnTiles * kThreads;
+
+  /// `wanted` must not pick the masked tile.
+  template <class Wanted>
+  TD_SHARED PickedTiles(int tiles, int base, Wanted wanted)
+      : list_(workspace().picked_tiles[warpIndex()]) {
+    const uint32_t lower_lanes = (1U << laneIndex()) - 1;
+    __syncwarp();
+#pragma unroll
+    for (int n = 0; n < kOwnTiles; ++n) {
+      const int tile = smaller(base + tileAt(laneIndex()) + n * kThreads, tiles);
+      const bool picked = wanted(tile);
+      const uint32_t lanes = __ballot_sync(kAllLanes, picked);
+      if (picked) list_[count_ + __popc(lanes & lower_lanes)] = static_cast<uint16_t>(tile);
+      count_ += __popc(lanes);
+    }
+    if (laneIndex() < 8) list_[count_ + laneIndex()] = static_cast<uint16_t>(tiles);
+    __syncwarp();
+  }
+
+  TD_SHARED int count() const { return count_; }
+
+  /// This lane's group in each of the tiles from `first` on. Eight masked tiles follow the last.
+  template <int kCount>
+  TD_SHARED Several<int, kCount> groups(int first) const {
+    Several<int, kCount> made;
+#pragma unroll
+    for (int n = 0; n < kCount; ++n) made.at[n] = groupOfLane(list_[first + n]);
+    return made;
+  }
+
+ private:
+  uint16_t* list_;
+  int count_ = 0;
+};
+
+/// Calls `visit(first_token, values)` for each group of the tiles that `wanted` picks, and for some
+/// masked groups.
+template <int kBatch, class Reader, class Wanted, class Visit>
 TD_SHARED void lookAtTiles(const Reader& reader, Wanted wanted, Visit visit) {
   const int tiles = reader.row().tiles;
-  const int own = tileAt(laneIndex());
+#pragma unroll 1
+  for (int base = 0; base < tiles; base += PickedTiles::kRound) {
+    const PickedTiles picked(tiles, base, wanted);
+    auto next_groups = picked.groups<kBatch>(0);
+    auto next = reader.load(next_groups);
+#pragma unroll 1
+    for (int at = 0; at < picked.count(); at += kBatch) {
+      const auto groups = next_groups;
+      const auto loaded = next;
+      next_groups = picked.groups<kBatch>(at + kBatch);
+      next = reader.load(next_groups);
+      const auto values = reader.valuesOf(loaded, groups);
+#pragma unroll
+      for (int n = 0; n < kBatch; ++n) visit(groups.at[n] * kPerLane, values.at[n]);
+    }
+  }
+}
+
+/// Lists in `groups` those groups of the picked tiles that may reach `leastOf(tile)`, and returns
+/// their number, which may exceed the room. It returns -1 if a warp has over `most_tiles` tiles.
+/// A barrier, `forgetGroups` and another barrier must follow before the block gathers again.
+template <class Reader, class Wanted, class LeastOf>
+TD_SHARED int gatherGroups(const Reader& reader, int most_tiles, Wanted wanted, LeastOf least_of) {
+  constexpr int kBatch = 4;
+  Workspace& space = workspace();
+  const uint32_t lower_lanes = (1U << laneIndex()) - 1;
+  bool crowded = false;
   int base = 0;
 #pragma unroll 1
   do {
-    uint32_t picked[kOwnTiles];
-#pragma unroll
-    for (int n = 0; n < kOwnTiles; ++n) {
-      picked[n] = __ballot_sync(kAllLanes, wanted(smaller(base + own + n * kThreads, tiles)));
-    }
-    static_assert(kOwnTiles == 3);
-    uint32_t& left = picked[0];
-    const auto any = [&] { return (left | picked[1] | picked[2]) != 0; };
-    if (!any()) continue;
-    int offset = base;
-    const auto take = [&] {
-      while (left == 0) {
-        left = picked[1];
-        picked[1] = picked[2];
-        picked[2] = 0;
-        offset += kThreads;
-      }
-      const int place = highestBit(left);
-      left ^= 1U << place;
-      return offset + tileAt(place);
-    };
-    // One tile is loaded ahead, and at every fourth the next eight are prefetched.
-    int tile = take();
-    auto loaded = reader.load(tile);
+    const PickedTiles picked(reader.row().tiles, base, wanted);
+    crowded |= picked.count() > most_tiles;
 #pragma unroll 1
-    for (int round = 0;; ++round) {
-      const int visited = tile;
-      const auto current = loaded;
-      const bool more = any();
-      if (more) {
-        tile = take();
-        loaded = reader.load(tile);
-        const uint32_t from_here = left >> laneIndex();
-        if (round % 4 == 0 && (from_here & 1) != 0 && __popc(from_here) <= 8)
-          reader.prefetch(offset + own);
+    for (int at = 0; at < picked.count() && !crowded; at += kBatch) {
+      const auto groups = picked.groups<kBatch>(at);
+      const auto loaded = reader.load(groups);
+      bool reaches[kBatch];
+      int place[kBatch];
+      int count = 0;
+#pragma unroll
+      for (int n = 0; n < kBatch; ++n) {
+        reaches[n] = reader.mayReach(loaded.logits.at[n], loaded.edits.at[n],
+                                     least_of(tileOf(groups.at[n] * kPerLane)));
+        const uint32_t lanes = __ballot_sync(kAllLanes, reaches[n]);
+        place[n] = count + __popc(lanes & lower_lanes);
+        count += __popc(lanes);
       }
-      visit(visited, reader.valuesOf(current, visited));
-      if (!more) break;
+      int begin = 0;
+      if (laneIndex() == 0) {
+        asm volatile("atom.shared.add.u32 %0, [%1], %2;"
+                     : "=r"(begin)
+                     : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(&space.group_count))),
+                       "r"(count));
+      }
+      begin = __shfl_sync(kAllLanes, begin, 0);
+#pragma unroll
+      for (int n = 0; n < kBatch; ++n) {
+        if (reaches[n] && begin + count <= kGroupCapacity)
+          space.groups[begin + place[n]] = groups.at[n];
+      }
     }
-  } while ((base += kOwnTiles * kThreads) < tiles);
+  } while ((base += PickedTiles::kRound) < reader.row().tiles);
+  crowded = BlockWorkers::any(crowded);
+  if (crowded) return -1;
+  return space.group_count;
 }
 
-/// A look at the tiles that reach a floor. If there are many, the team's blocks take a share each,
-/// and the result says so.
-template <class Reader, class Visit>
-TD_SHARED bool lookFrom(View view, Rank floor, Visit visit) {
-  constexpr int kFewTiles = 5 * kWarps;
-  const Reader reader(view);
+TD_SHARED void forgetGroups() {
+  if (threadIndex() == 0) workspace().group_count = 0;
+}
+
+inline constexpr int kFewTiles = 6 * kWarps;
+
+struct EveryTile {
+  TD_SHARED bool operator()(int /*tile*/) const { return true; }
+};
+
+/// A look at the tiles that reach a floor and are `included`. If there are many, the team's blocks
+/// take a share each, and the result says so.
+template <class Reader, int kBatch = 2, class Visit, class Included = EveryTile>
+TD_SHARED bool lookFrom(View view, Rank floor, Visit visit, Included included = {}) {
+  const Reader reader(workspace().row, view);
   const int tiles = reader.row().tiles;
   const Threshold threshold(floor);
-  const auto reaches = [&](int tile) { return threshold.reaches(maximumOf(view, tile), tile); };
+  const auto reaches = [&](int tile) {
+    return threshold.reaches(maximumOf(view, tile), tile) & included(tile);
+  };
   int sharers = workspace().team_size;
   if (sharers > 1) {
     bool any = false;
@@ -72,36 +143,16 @@ TD_SHARED bool lookFrom(View view, Rank floor, Visit visit) {
     if (__syncthreads_count(any ? 1 : 0) <= kFewTiles) sharers = 1;
   }
   const bool own_share = ((laneIndex() ^ clusterRank()) & (sharers - 1)) == 0;
-  lookAtTiles(reader, [&](int tile) { return own_share && reaches(tile); }, visit);
+  const auto wanted = [&](int tile) { return own_share & reaches(tile); };
+  lookAtTiles<kBatch>(reader, wanted, visit);
   return sharers > 1;
-}
-
-/// Appends a lane's tokens of at least `least` to `gathered`. They are counted even if they do not
-/// fit, and the list is then of no use.
-TD_SHARED void gather(int tile, const Values& values, float least) {
-  Workspace& space = workspace();
-  const auto one = [&](int i) { return values.at[i] >= least ? 1.0F : 0.0F; };
-  const auto count = static_cast<int>(((one(0) + one(1)) + (one(2) + one(3))) +
-                                      ((one(4) + one(5)) + (one(6) + one(7))));
-  if (count == 0) return;
-  const int at = atomicAdd(&space.list_count, count);
-  if (at + count > kGatherCapacity) return;
-  volatile Gathered* to = space.gathered + at;
-  const int first = firstTokenOfLane(tile);
-#pragma unroll
-  for (int i = 0; i < kPerLane; ++i) {
-    if (!(values.at[i] >= least)) continue;
-    to->token = first + i;
-    to->value = values.at[i];
-    ++to;
-  }
 }
 
 /// The best token of the tile that `peak` names.
 template <class Reader>
 TD_SHARED Rank rankOfBest(const Reader& reader, Rank peak) {
   const int tile = tileOf(tokenOf(peak));
-  const int index = reader.read(tile).find(valueOf(peak));
+  const int index = reader.read(groupOfLane(tile)).find(valueOf(peak));
   const int token = index < kPerLane ? firstTokenOfLane(tile) + index : reader.row().vocab_size - 1;
   return rankOf(valueOf(peak), __reduce_min_sync(kAllLanes, token));
 }
@@ -111,7 +162,7 @@ template <class Reader, class Visit>
 TD_SHARED bool lookAtTokens(View view, Rank floor, Rank ceiling, Visit visit) {
   const float least = valueOf(floor);
   const float most = valueOf(ceiling);
-  const auto visitTile = [&](int tile, const Values& values) {
+  const auto visitTile = [&](int first, const Values& values) {
     uint32_t near = 0;
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i)
@@ -120,7 +171,7 @@ TD_SHARED bool lookAtTokens(View view, Rank floor, Rank ceiling, Visit visit) {
       const int at = highestBit(near);
       near ^= 1U << at;
       const float value = values.pick(at);
-      const Rank rank = rankOf(value, firstTokenOfLane(tile) + at);
+      const Rank rank = rankOf(value, first + at);
       if (rank >= floor && rank <= ceiling) visit(value, rank);
     }
   };
@@ -138,31 +189,72 @@ template <class Reader>
 __device__ __noinline__ int countFrom(View view, Rank floor) {
   const Threshold threshold(floor);
   uint32_t count = 0;
-  const auto visit = [&](int tile, const Values& values) {
+  const auto visit = [&](int first, const Values& values) {
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i) {
-      if (threshold.admits(values.at[i], firstTokenOfLane(tile) + i)) ++count;
+      if (threshold.admits(values.at[i], first + i)) ++count;
     }
   };
   const bool shared = lookFrom<Reader>(view, floor, visit);
   return static_cast<int>(reduceLook<WarpSum>(count, shared));
 }
 
+/// A look at many tiles starts with the heavy ones and a good quarter of the rest. What those hold,
+/// and the masses of the others, usually settle on which side of the goal the answer lies.
 template <class Reader>
-TD_SHARED Mass estimateMassFrom(Rank floor, Scale scale) {
+TD_SHARED Mass estimateMassFrom(Rank floor, Scale scale, Mass goal, Mass doubt) {
+  Workspace& space = workspace();
+  const int tiles = space.row.tiles;
   const Threshold threshold(floor);
-  Mass mass = 0;
-  const auto visit = [&](int tile, const Values& values) {
-    float sum = 0;
-#pragma unroll
-    for (int i = 0; i < kPerLane; ++i) {
-      float weight;
-      asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(weight) : "f"(scale.log2Weight(values.at[i])));
-      if (threshold.admits(values.at[i], firstTokenOfLane(tile) + i)) sum += weight;
-    }
-    mass += nearestUint64(sum * static_cast<float>(Mass{1} << kMassBits));
+  const auto massOf = [&](int tile) { return scale.massOf(space.summaries()[tile].processed); };
+  const auto reaches = [&](int tile) {
+    return threshold.reaches(maximumOf(View::kProcessed, tile), tile);
   };
-  const bool shared = lookFrom<Reader>(View::kProcessed, floor, visit);
+  bool staged = false;
+  // Top-k's rows have no masses, and a large team is through a whole look in no time.
+  if (space.needs.any(Needs::kMass) && space.team_size < 8) {
+    forOwnTiles(tiles, [&](int tile) { staged |= reaches(tile); });
+    staged = __syncthreads_count(staged ? 1 : 0) > kThreads / 2;
+  }
+  const auto early = [&](int tile) {
+    return !staged || tile % (2 * kThreads) < kThreads / 2 || massOf(tile) > goal >> 8;
+  };
+
+  Mass seen = 0;
+#pragma unroll 1
+  for (bool first_stage = true;; first_stage = false) {
+    Mass own = 0;
+    const auto visit = [&](int first, const Values& values) {
+      float sum = 0;
+#pragma unroll
+      for (int i = 0; i < kPerLane; ++i) {
+        const float weight = roughExp2(scale.log2Weight(values.at[i]));
+        if (threshold.admits(values.at[i], first + i)) sum += weight;
+      }
+      own += nearestUint64(sum * static_cast<float>(Mass{1} << kMassBits));
+    };
+    const auto included = [&](int tile) { return early(tile) == first_stage; };
+    const bool shared = lookFrom<Reader, Reader::kBatch>(View::kProcessed, floor, visit, included);
+    seen += reduceLook<WarpSum>(own, shared);
+    if (!staged || !first_stage || seen >= goal + doubt) return seen;
+    Mass unseen = 0;
+    forOwnTiles(tiles,
+                [&](int tile) { unseen += reaches(tile) && !early(tile) ? massOf(tile) : 0; });
+    unseen = blockSum(unseen);
+    if (seen + unseen + doubt < goal) return seen + unseen;
+  }
+}
+
+/// The total that exact summaries would give.
+template <class Reader>
+__device__ __noinline__ Mass reweighRow(Scale scale) {
+  Mass mass = 0;
+  const auto visit = [&](int /*first*/, const Values& values) {
+    const float maximum = warpMaximum(values.maximum());
+    const Mass tile = scale.massOf({maximum, tileMass(values, {maximum, scale.factor})});
+    if (laneIndex() == 0) mass += tile;
+  };
+  const bool shared = lookFrom<Reader>(View::kProcessed, kUnmasked, visit);
   return reduceLook<WarpSum>(mass, shared);
 }
 
@@ -171,11 +263,11 @@ __device__ __noinline__ Tally tallyFrom(Rank floor, Scale scale) {
   const Threshold threshold(floor);
   uint64_t count = 0;
   Mass mass = 0;
-  const auto visit = [&](int tile, const Values& values) {
+  const auto visit = [&](int first, const Values& values) {
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i) {
       const Mass weight = scale.weight(values.at[i]);
-      if (threshold.admits(values.at[i], firstTokenOfLane(tile) + i)) {
+      if (threshold.admits(values.at[i], first + i)) {
         ++count;
         mass += weight;
       }

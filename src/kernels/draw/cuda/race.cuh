@@ -5,36 +5,56 @@
 
 namespace tokendraw::kernels::cuda {
 
-/// The tokens of the sorted list.
+// A field has `size()` items, and `visit(i, enter)` calls `enter(value, token, rough_score)` for
+// the tokens of one.
+
+/// The first tokens of the sorted list.
 struct ListedField {
   Scale scale;
+  int count;
 
-  TD_SHARED static Rank rankAt(int i) { return workspace().list[i]; }
-  TD_SHARED float scoreAt(int i) const {
-    const Rank rank = rankAt(i);
-    return roughScore(scale.log2Weight(valueOf(rank)),
-                      workspace().plan.clocks.rough(tokenOf(rank)));
+  TD_SHARED int size() const { return count; }
+
+  template <class Enter>
+  TD_SHARED void visit(int i, Enter enter) const {
+    const Rank rank = workspace().list[i];
+    const float clock = workspace().plan.clocks.rough(tokenOf(rank));
+    enter(valueOf(rank), tokenOf(rank), roughScore(scale.log2Weight(valueOf(rank)), clock));
   }
 };
 
-/// The gathered tokens, of which those that reach a floor take part.
-struct GatheredField {
+/// The tokens of a floor in the gathered groups, or in all if those overflowed. An item is half a
+/// group, the tokens of one Philox call.
+template <class Reader>
+struct GroupField {
+  Reader reader;
   Scale scale;
   Threshold threshold;
-  const RoughTileClock* tile_clocks;
+  int count = 0;
 
-  TD_SHARED static Rank rankAt(int i) {
-    const Gathered entry = workspace().gathered[i];
-    return rankOf(entry.value, entry.token);
+  TD_SHARED const RoughTileClock* tileClocks() const {
+    return workspace().clocks(reader.row().tiles);
   }
-  TD_SHARED float scoreOf(float value, int token) const {
-    const uint32_t word = workspace().plan.clocks.tokenWord(token);
-    const float clock = tile_clocks[tileOf(token)].of(token, word);
-    return threshold.admits(value, token) ? roughScore(scale.log2Weight(value), clock) : -kInfinity;
+  TD_SHARED int size() const {
+    return 2 * (count > kGroupCapacity ? reader.row().tiles * kLanes : count);
   }
-  TD_SHARED float scoreAt(int i) const {
-    const Gathered entry = workspace().gathered[i];
-    return scoreOf(entry.value, entry.token);
+
+  template <class Enter>
+  TD_SHARED void visit(int i, Enter enter) const {
+    constexpr int kHalf = kPerLane / 2;
+    const int group = count > kGroupCapacity ? i >> 1 : workspace().groups[i >> 1];
+    const int first = group * kPerLane + (i & 1) * kHalf;
+    const auto loaded = reader.template load<1>({group});
+    const RoughTileClock tile_clock = tileClocks()[tileOf(first)];
+    const PhiloxWords random = workspace().plan.clocks.tokenWords(first);
+    const Values values = reader.valuesOf(loaded, {group}).at[0];
+#pragma unroll
+    for (int n = 0; n < kHalf; ++n) {
+      const float value = (i & 1) != 0 ? values.at[kHalf + n] : values.at[n];
+      const float score =
+          roughScore(scale.log2Weight(value), tile_clock.of(first + n, random.words[n]));
+      enter(value, first + n, threshold.admits(value, first + n) ? score : -kInfinity);
+    }
   }
 };
 
@@ -43,44 +63,54 @@ struct Leader {
   float score;
 };
 
-/// The leader by rough scores among a field's first `count`.
+/// A field's leader by rough scores. It forgets the groups.
 template <class Field>
-TD_SHARED Leader raceRoughly(Field field, int count) {
-  // A score in fixed point above its index makes one word, so one reduction finds the leader.
-  constexpr int kIndexBits = 12;
-  constexpr float kSteps = 0x1p14F;
-  constexpr float kOffset = 8;
-  constexpr auto kMargin = static_cast<uint32_t>(kScoreMargin * kSteps) + 1;
-  static_assert(kGatherCapacity == 1 << kIndexBits && kLeastWinningScore + kOffset > 1);
-  uint32_t first = 0;
-  uint32_t second = 0;
+TD_SHARED Leader raceRoughly(const Field& field) {
+  float best = -kLargestFloat;
+  float second = -kLargestFloat;
+  float best_value = 0;
+  int best_token = 0;
+  const auto enter = [&](float value, int token, float score) {
+    second = fmaxf(second, fminf(best, score));
+    best_value = score > best ? value : best_value;
+    best_token = score > best ? token : best_token;
+    best = fmaxf(best, score);
+  };
 #pragma unroll 1
-  for (int i = threadIndex(); i < count; i += kThreads) {
-    const uint32_t steps = nearestUint32(fmaf(field.scoreAt(i), kSteps, kOffset * kSteps));
-    const uint32_t entry = smaller(steps, ~0U >> kIndexBits) << kIndexBits | i;
-    second = larger(second, smaller(first, entry));
-    first = larger(first, entry);
-  }
+  for (int i = threadIndex(); i < field.size(); i += kThreads) field.visit(i, enter);
+
+  // A score in fixed point above the thread's index makes one word, so one reduction finds both.
+  constexpr float kSteps = 0x1p17F;
+  constexpr float kOffset = 16;
+  constexpr auto kMargin = static_cast<uint32_t>(kScoreMargin * kSteps) + 1;
+  const auto steps = [](float score) {
+    return nearestUint32(fmaf(score, kSteps, kOffset * kSteps));
+  };
+  const uint32_t own = steps(best) * kThreads + threadIndex();
   __shared__ uint32_t by_warp[kWarps];
-  const uint32_t leader = WarpMax{}(shareAmongWarps(WarpMax{}(first), by_warp));
-  const Rank rank = Field::rankAt(static_cast<int>(leader % kGatherCapacity));
-  // Indices differ between a team's blocks, so they must not decide this.
-  const uint32_t rival = first == leader ? second : first;
-  const bool close = BlockWorkers::any((rival >> kIndexBits) + kMargin >= leader >> kIndexBits);
-  return {close ? kNoToken : rank, static_cast<float>(leader >> kIndexBits) / kSteps - kOffset};
+  const uint32_t leader = WarpMax{}(shareAmongWarps(WarpMax{}(own), by_warp));
+  if (own == leader) workspace().leader = rankOf(best_value, best_token);
+  forgetGroups();
+  // A team's blocks list groups in different orders, so no index may decide this.
+  const bool close =
+      BlockWorkers::any(steps(own == leader ? second : best) + kMargin >= leader / kThreads);
+  return {close ? kNoToken : workspace().leader,
+          static_cast<float>(leader / kThreads) / kSteps - kOffset};
 }
 
-/// The winner among `champion` and a field's first `count`.
+/// The winner among `champion` and a field.
 template <class Field>
-__device__ __noinline__ Rank raceExactly(Field field, int count, Rank champion) {
+TD_SHARED Rank raceExactly(const Field& field, Rank champion) {
   const RowPlan& plan = workspace().plan;
   const float temperature = plan.sampling.temperature;
   Contender own;
-  for (int i = threadIndex(); i < count; i += kThreads) {
-    const Contender other{Field::rankAt(i), field.scoreAt(i)};
-    if (other.score >= kLeastWinningScore) own.meet(other, plan.clocks, temperature);
-  }
+  const auto enter = [&](float value, int token, float score) {
+    if (score >= kLeastWinningScore)
+      own.meet({rankOf(value, token), score}, plan.clocks, temperature);
+  };
+  for (int i = threadIndex(); i < field.size(); i += kThreads) field.visit(i, enter);
   const float top_score = blockMaximum(own.score);
+  forgetGroups();
   for (bool standing = own.rank != kNoToken && own.score >= top_score - kScoreMargin;;) {
     standing = standing && winsExactly(own.rank, champion, plan.clocks, temperature);
     const Rank challenger = blockMax(standing ? own.rank : kNoToken);
@@ -89,98 +119,76 @@ __device__ __noinline__ Rank raceExactly(Field field, int count, Rank champion) 
   }
 }
 
-/// The race over the tokens of a floor. Given a score to reach, it gathers the tokens that their
-/// tile's earliest clock would carry that far, and only those get clocks of their own.
+/// The race over the tokens of a floor. Given a score to reach, it gathers the groups that their
+/// tile's earliest clock would carry that far, and only those get clocks of their own. It starts
+/// from a guess at the winner's score, and lowers that until some token reaches it.
 template <class Reader>
 class TileRace {
  public:
   TD_SHARED TileRace(const Reader& reader, Rank floor, Scale scale)
-      : reader_(reader),
-        lowest_(valueOf(floor)),
-        field_{scale, Threshold(floor), workspace().clocks(reader_.row().tiles)} {}
+      : lowest_(valueOf(floor)), field_{reader, scale, Threshold(floor)} {}
 
-  /// Gives up, with `kNoToken`, on a close race or too many hopefuls.
-  TD_SHARED Rank runQuickly() const {
-    constexpr float kRetreat = 1;
-    for (float needed = guessScore();;) {
-      const int count = gatherHopefuls(needed, [](int) { return true; });
-      if (count > kGatherCapacity) return kNoToken;
-      const Leader leader = raceRoughly(field_, count);
+  /// Gives up, with `kNoToken`, on a close race. `mass` is roughly that of the floor, or 0.
+  TD_SHARED Rank runRoughly(Mass mass) {
+    constexpr int kMostTilesIfPeaked = 12;
+    constexpr float kRetreat = 1.25F;
+    float needed = kPeakedGuess + fmaxf(roughLog2(static_cast<float>(mass)) - kMassBits, 0);
+    for (int most_tiles = mass > 0 ? kLargestInt : kMostTilesIfPeaked;; most_tiles = kLargestInt) {
+      gather(needed, most_tiles);
+      if (field_.count < 0) {
+        needed = guessIfFlat();
+        continue;
+      }
+      const Leader leader = raceRoughly(field_);
       if (leader.score >= needed + kSlack || needed < kLeastWinningScore - kRetreat)
         return leader.rank;
       needed = fmaxf(leader.score - 2 * kSlack, needed - kRetreat);
-      if (threadIndex() == 0) workspace().list_count = 0;
-      __syncthreads();
     }
   }
 
-  /// Takes the tiles in spans whose hopefuls fit the list. `champion` is any token of the floor.
-  TD_SHARED Rank runExactly(Rank champion) const {
-    const int tiles = reader_.row().tiles;
-    for (int begin = 0, span = tiles; begin < tiles;) {
-      __syncthreads();
-      if (threadIndex() == 0) workspace().list_count = 0;
-      __syncthreads();
-      const float needed = field_.scoreOf(valueOf(champion), tokenOf(champion)) - kSlack;
-      const int count =
-          gatherHopefuls(needed, [&](int tile) { return inRange(tile - begin, span); });
-      if (count > kGatherCapacity) {
-        span = larger(span / 4, kGatherCapacity / kTileSize);
-        continue;
-      }
-      champion = raceExactly(field_, count, champion);
-      begin += span;
-      span = smaller(2 * span, tiles);
-    }
-    return champion;
-  }
+  /// Settles what `runRoughly` gave up on. `champion` is any token of the floor.
+  TD_SHARED Rank runExactly(Rank champion) const { return raceExactly(field_, champion); }
 
  private:
   static constexpr float kSlack = 2 * kScoreMargin;
+  /// Tokens of mass 1, or the best alone, reach this 19 times in 20.
+  static constexpr float kPeakedGuess = -1.6F;
 
   /// What the tile's earliest clock adds to a score.
-  TD_SHARED float leadOf(int tile) const { return -roughLog2(field_.tile_clocks[tile].earliest()); }
+  TD_SHARED float leadOf(int tile) const {
+    return -roughLog2(field_.tileClocks()[tile].earliest());
+  }
 
   /// No token of the tile scores more.
   TD_SHARED float bound(int tile) const {
     const float maximum = maximumOf(View::kProcessed, tile);
     const float score = field_.scale.log2Weight(maximum) + leadOf(tile);
-    return maximum >= lowest_ ? score : -kInfinity;
+    return field_.threshold.reaches(maximum, tile) ? score : -kInfinity;
   }
 
-  /// A score that the winner most likely reaches, and few tiles' bounds. It also empties the list.
-  TD_SHARED float guessScore() const {
-    // The best token alone reaches this 19 times in 20.
-    constexpr float kPeakedGuess = -1.6F;
-    // In a flat row, about 35 tiles reach the mean of the warps' best bounds less this.
-    constexpr float kFlatLeeway = 2.9F;
+  /// In a flat row about 35 tiles reach this, and the winner nine times in ten.
+  TD_SHARED float guessIfFlat() const {
+    constexpr float kLeeway = 2.9F;
     constexpr float kSteps = 256;
     float highest = kPeakedGuess;
-    forOwnTiles(reader_.row().tiles, [&](int tile) { highest = fmaxf(highest, bound(tile)); });
-    if (threadIndex() == 0) workspace().list_count = 0;
-    if (__syncthreads_count(highest > kPeakedGuess ? 1 : 0) <= 4 * kWarps) return kPeakedGuess;
+    forOwnTiles(field_.reader.row().tiles,
+                [&](int tile) { highest = fmaxf(highest, bound(tile)); });
     const uint32_t above = WarpMax{}(nearestUint32((highest - kPeakedGuess) * kSteps));
+    forgetGroups();
     const float mean = static_cast<float>(WarpSum{}(acrossWarps(above))) / (kSteps * kWarps);
-    return kPeakedGuess + fmaxf(mean - kFlatLeeway, 0);
+    return kPeakedGuess + fmaxf(mean - kLeeway, 0);
   }
 
-  template <class Included>
-  TD_SHARED int gatherHopefuls(float needed, Included included) const {
-    const auto wanted = [&](int tile) {
-      const bool reaches = field_.threshold.reaches(maximumOf(View::kProcessed, tile), tile);
-      return reaches & (bound(tile) >= needed) & included(tile);
+  TD_SHARED void gather(float needed, int most_tiles) {
+    const auto wanted = [&](int tile) { return bound(tile) >= needed; };
+    const auto leastOf = [&](int tile) {
+      return fmaxf(lowest_, field_.scale.valueAt(needed - leadOf(tile)));
     };
-    const auto visit = [&](int tile, const Values& values) {
-      gather(tile, values, fmaxf(lowest_, field_.scale.valueAt(needed - leadOf(tile))));
-    };
-    lookAtTiles(reader_, wanted, visit);
-    __syncthreads();
-    return workspace().list_count;
+    field_.count = gatherGroups(field_.reader, most_tiles, wanted, leastOf);
   }
 
-  Reader reader_;
   float lowest_;
-  GatheredField field_;
+  GroupField<Reader> field_;
 };
 
 }  // namespace tokendraw::kernels::cuda

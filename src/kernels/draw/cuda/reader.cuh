@@ -6,39 +6,40 @@
 namespace tokendraw::kernels::cuda {
 
 static_assert(kPerLane == TokenMarks::kPerWord && kPerLane == 8,
-              "a lane has one word of marks and one byte of the mask");
+              "a group has one word of marks and one byte of the mask");
 
-struct LaneEdits {
+struct GroupEdits {
   uint32_t codes = 0;
   uint32_t allowed = 0xff;
 };
 
-TD_SHARED void addSharedBias(Values& values, int vocab_size, int tile) {
-  const Floats bias = workspace().plan.edits.shared_bias;
+TD_SHARED Values addSharedBias(Values values, int vocab_size, int group) {
+  const Edits& edits = workspace().plan.edits;
+  const Floats bias = edits.shared_bias;
+  const int first = group * kPerLane;
   Values amounts{};
-  if (!fitsAlignedLoads(reinterpret_cast<uintptr_t>(bias.data),
-                        workspace().plan.edits.shared_bias_size)) {
+  if (!fitsAlignedLoads(reinterpret_cast<uintptr_t>(bias.data), edits.shared_bias_size)) {
 #pragma unroll 1
-    for (int n = 0; n < kPerLane; ++n) {
+    for (int token = first; token < first + kPerLane; ++token) {
 #pragma unroll
       for (int i = 1; i < kPerLane; ++i) amounts.at[i - 1] = amounts.at[i];
-      amounts.at[kPerLane - 1] =
-          readLogit(bias[smaller(firstTokenOfLane(tile) + n, vocab_size - 1)]);
+      amounts.at[kPerLane - 1] = readLogit(bias[smaller(token, vocab_size - 1)]);
     }
   } else if (bias.type == DataType::kFp32) {
-    amounts = loadAligned<float>(bias.data, vocab_size, tile).unpack();
+    amounts = loadAligned<float>(bias.data, vocab_size, group).unpack();
   } else if (bias.type == DataType::kBf16) {
-    amounts = loadAligned<Bf16>(bias.data, vocab_size, tile).unpack();
+    amounts = loadAligned<Bf16>(bias.data, vocab_size, group).unpack();
   } else {
-    amounts = loadAligned<Fp16>(bias.data, vocab_size, tile).unpack();
+    amounts = loadAligned<Fp16>(bias.data, vocab_size, group).unpack();
   }
 #pragma unroll
   for (int i = 0; i < kPerLane; ++i) {
-    if (firstTokenOfLane(tile) + i < vocab_size) values.at[i] += amounts.at[i];
+    if (first + i < vocab_size) values.at[i] += amounts.at[i];
   }
+  return values;
 }
 
-TD_SHARED void applyMarks(Values& values, int tile, uint32_t codes) {
+TD_SHARED Values applyMarks(Values values, int group, uint32_t codes) {
   const Edits& edits = workspace().plan.edits;
   const Penalties penalties = edits.penalties;
   uint32_t look_ups = TokenMarks::lookUpsIn(codes);
@@ -50,10 +51,11 @@ TD_SHARED void applyMarks(Values& values, int tile, uint32_t codes) {
   while (look_ups != 0) {
     const int at = highestBit(look_ups) / 4;
     look_ups ^= 1U << 4 * at;
-    const float value = edits.marks.lookUp(values.pick(at), firstTokenOfLane(tile) + at, penalties);
+    const float value = edits.marks.lookUp(values.pick(at), group * kPerLane + at, penalties);
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i) values.at[i] = at == i ? value : values.at[i];
   }
+  return values;
 }
 
 TD_SHARED void applyMask(Values& values, uint32_t allowed) {
@@ -63,93 +65,144 @@ TD_SHARED void applyMask(Values& values, uint32_t allowed) {
   }
 }
 
+TD_SHARED Values applyEdits(Values values, int group, GroupEdits edits) {
+  if (workspace().plan.edits.shared_bias.data != nullptr)
+    values = addSharedBias(values, workspace().row.vocab_size, group);
+  applyMask(values, edits.allowed);
+  return edits.codes != 0 ? applyMarks(values, group, edits.codes) : values;
+}
+
+TD_SHARED_RARE Values callEdits(Values values, int group, GroupEdits edits) {
+  return applyEdits(values, group, edits);
+}
+
+/// A call spills the quick path's registers, and a copy in every look doubles the kernel.
+enum class Editing { kNone, kInline, kByCall };
+
 /// Reads one view of a row. Each kernel has one kind: a type, an alignment, and edits or none.
-template <class LogitType, bool kAligned, bool kCanEdit>
+/// It takes several groups at a time, and branches around whole stages rather than around groups,
+/// so that the groups' instructions interleave.
+template <class LogitType, bool kAligned, Editing kEditing>
 class Reader {
  public:
   using Logit = LogitType;
-  static constexpr bool kEdits = kCanEdit;
+  static constexpr bool kEdits = kEditing != Editing::kNone;
+  using Compact = Reader<Logit, kAligned, kEdits ? Editing::kByCall : Editing::kNone>;
+  /// This many tiles fill 16 registers.
+  static constexpr int kBatch = 16 / Packed<Logit>::kWords;
 
+  template <int kCount>
   struct Loaded {
-    Packed<Logit> logits;
-    LaneEdits edits;
+    Several<Packed<Logit>, kCount> logits;
+    Several<GroupEdits, kCount> edits;
   };
 
   TD_SHARED explicit Reader(const RowShape& row) : row_(row) {}
-  TD_SHARED explicit Reader(View view) : row_(workspace().row) { see(view); }
 
-  /// From here on, loads bring the view's edits with them.
-  TD_SHARED void see(View view) {
+  TD_SHARED Reader(const RowShape& row, View view) : row_(row) {
     if (!kEdits || view == View::kRaw) return;
     const Edits& edits = workspace().plan.edits;
     codes_ = edits.marks.codes;
     mask_ = reinterpret_cast<const uint8_t*>(edits.mask);
     biased_ = edits.shared_bias.data != nullptr;
+    marks_raise_ = !edits.marks_only_lower;
   }
 
   TD_SHARED const RowShape& row() const { return row_; }
+  TD_SHARED bool marksRaise() const { return marks_raise_; }
 
-  /// Issues the loads for several tiles before any is used.
   template <int kCount>
-  TD_SHARED Several<Packed<Logit>, kCount> loadLogits(int first, int stride) const {
+  TD_SHARED Several<Packed<Logit>, kCount> loadLogits(const Several<int, kCount>& groups) const {
     if constexpr (kAligned) {
       Several<Packed<Logit>, kCount> loaded;
 #pragma unroll
       for (int n = 0; n < kCount; ++n) {
-        loaded.at[n] = loadAligned<Logit>(row_.logits, row_.vocab_size, first + n * stride);
+        loaded.at[n] = loadAligned<Logit>(row_.logits, row_.vocab_size, groups.at[n]);
       }
       return loaded;
     } else {
-      return loadUnaligned<Logit, kCount>(row_.logits, row_.vocab_size, first, stride);
+      return loadUnaligned<Logit>(row_.logits, row_.vocab_size, groups);
     }
   }
 
-  TD_SHARED LaneEdits loadEdits(int tile) const {
-    LaneEdits edits;
-    const uint32_t lane = tile * kLanes + laneIndex();
-    const bool inside = lane * kPerLane < static_cast<uint32_t>(row_.vocab_size);
-    if (inside && codes_ != nullptr) edits.codes = __ldca(codes_ + lane);
-    if (inside && mask_ != nullptr) edits.allowed = __ldca(mask_ + lane);
+  template <int kCount>
+  TD_SHARED Several<GroupEdits, kCount> loadEdits(const Several<int, kCount>& groups) const {
+    Several<GroupEdits, kCount> edits;
+#pragma unroll
+    for (int n = 0; n < kCount; ++n) {
+      const uint32_t group = groups.at[n];
+      const bool inside = group * kPerLane < static_cast<uint32_t>(row_.vocab_size);
+      if (inside && codes_ != nullptr) edits.at[n].codes = __ldca(codes_ + group);
+      if (inside && mask_ != nullptr) edits.at[n].allowed = __ldca(mask_ + group);
+    }
     return edits;
   }
 
-  TD_SHARED Loaded load(int tile) const { return {loadLogits<1>(tile, 0).at[0], loadEdits(tile)}; }
+  template <int kCount>
+  TD_SHARED Loaded<kCount> load(const Several<int, kCount>& groups) const {
+    return {loadLogits(groups), loadEdits(groups)};
+  }
 
-  /// Starts a tile, of this lane's own choosing, on its way to L2.
-  TD_SHARED void prefetch(int tile) const {
-    constexpr int kPerLine = 128 / sizeof(Logit);
-    const Logit* first = static_cast<const Logit*>(row_.logits) + tile * kTileSize;
-    if (tile + 1 >= row_.tiles) return;
+  /// Masks the rest of a group that the row's end cuts.
+  template <int kCount>
+  TD_SHARED void trim(Several<Packed<Logit>, kCount>& logits,
+                      const Several<int, kCount>& groups) const {
+    const auto vocab_size = static_cast<uint32_t>(row_.vocab_size);
+    if (vocab_size % kPerLane == 0) return;
 #pragma unroll
-    for (int i = 0; i < kTileSize; i += kPerLine)
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(first + i));
+    for (int n = 0; n < kCount; ++n) {
+      if (groups.at[n] == static_cast<int>(vocab_size / kPerLane))
+        logits.at[n].maskFrom(vocab_size % kPerLane);
+    }
   }
 
   /// All edits but the marks. A masked token stays masked under those, so they may come last.
-  TD_SHARED void biasAndMask(Values& values, int tile, LaneEdits edits) const {
-    if (biased_) addSharedBias(values, row_.vocab_size, tile);
-    if (mask_ != nullptr) applyMask(values, edits.allowed);
+  template <int kCount>
+  TD_SHARED void biasAndMask(Several<Values, kCount>& values, const Several<int, kCount>& groups,
+                             const Several<GroupEdits, kCount>& edits) const {
+    if (biased_) {
+#pragma unroll
+      for (int n = 0; n < kCount; ++n)
+        values.at[n] = addSharedBias(values.at[n], row_.vocab_size, groups.at[n]);
+    }
+    if (mask_ != nullptr) {
+#pragma unroll
+      for (int n = 0; n < kCount; ++n) applyMask(values.at[n], edits.at[n].allowed);
+    }
   }
 
-  TD_SHARED static void mark(Values& values, int tile, LaneEdits edits) {
-    if (kEdits && edits.codes != 0) applyMarks(values, tile, edits.codes);
-  }
-
-  TD_SHARED Values valuesOf(Loaded loaded, int tile) const {
-    maskBeyondRow(loaded.logits, row_.vocab_size, tile);
-    Values values = loaded.logits.unpack();
-    biasAndMask(values, tile, loaded.edits);
-    mark(values, tile, loaded.edits);
+  template <int kCount>
+  TD_SHARED Several<Values, kCount> valuesOf(Loaded<kCount> loaded,
+                                             const Several<int, kCount>& groups) const {
+    trim(loaded.logits, groups);
+    Several<Values, kCount> values;
+#pragma unroll
+    for (int n = 0; n < kCount; ++n) values.at[n] = loaded.logits.at[n].unpack();
+    if (codes_ == nullptr && mask_ == nullptr && !biased_) return values;
+#pragma unroll
+    for (int n = 0; n < kCount; ++n) {
+      values.at[n] = kEditing == Editing::kInline
+                         ? applyEdits(values.at[n], groups.at[n], loaded.edits.at[n])
+                         : callEdits(values.at[n], groups.at[n], loaded.edits.at[n]);
+    }
     return values;
   }
 
-  TD_SHARED Values read(int tile) const { return valuesOf(load(tile), tile); }
+  TD_SHARED Values read(int group) const { return valuesOf(load<1>({group}), {group}).at[0]; }
+
+  /// False only if no value of the group reaches `least`. It needs no edit applied.
+  TD_SHARED bool mayReach(const Packed<Logit>& logits, GroupEdits edits, float least) const {
+    const float maximum = logits.maximum();
+    const bool raised = biased_ | (marks_raise_ & (edits.codes != 0));
+    return (edits.allowed != 0) & (!(maximum < least) | (raised & (maximum > -kInfinity)));
+  }
 
  private:
   RowShape row_;
   const uint32_t* codes_ = nullptr;
   const uint8_t* mask_ = nullptr;
   bool biased_ = false;
+  bool marks_raise_ = false;
 };
 
 }  // namespace tokendraw::kernels::cuda

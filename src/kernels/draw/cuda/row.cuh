@@ -38,11 +38,12 @@ class QuickRow {
     return mass;
   }
 
-  TD_SHARED static Mass estimateMass(Rank floor, Scale scale) {
-    return estimateMassFrom<Reader>(floor, scale);
+  TD_SHARED static Mass estimateMass(Rank floor, Scale scale, Mass goal, Mass doubt) {
+    return estimateMassFrom<Reader>(floor, scale, goal, doubt);
   }
-  TD_SHARED Rank race(Rank /*peak*/, Rank floor, Scale scale) const {
-    return TileRace<Reader>(reader(View::kProcessed), floor, scale).runQuickly();
+
+  TD_SHARED Rank race(Rank /*peak*/, Rank floor, Scale scale, Mass mass) const {
+    return TileRace<Reader>(reader(View::kProcessed), floor, scale).runRoughly(mass);
   }
 
   TD_SHARED int32_t list(View view, float top, int32_t count) const {
@@ -53,15 +54,11 @@ class QuickRow {
     return listPrefix(count, floor, scale, [&](Mass total) { return nucleusGoal(top_p, total); });
   }
   TD_SHARED static Rank raceList(int32_t count, Scale scale) {
-    return raceRoughly(ListedField{scale}, count).rank;
+    return raceRoughly(ListedField{scale, count}).rank;
   }
 
  private:
-  TD_SHARED Reader reader(View view) const {
-    Reader made(shape_);
-    made.see(view);
-    return made;
-  }
+  TD_SHARED Reader reader(View view) const { return {shape_, view}; }
 
   RowShape shape_;
 };
@@ -86,7 +83,7 @@ struct FullRow : QuickRow<Reader> {
   TD_SHARED static int32_t unmaskedCount() {
     const bool reported = threadIndex() < clusterSize() * kWarps;
     return static_cast<int32_t>(
-        blockSum(reported ? workspace().unmasked_by_warp[threadIndex()] : 0));
+        blockSum(reported ? workspace().reports[threadIndex()].unmasked : 0));
   }
 
   TD_SHARED static int32_t countFrom(View view, Rank floor) {
@@ -101,13 +98,21 @@ struct FullRow : QuickRow<Reader> {
     return cuda::cutByMass<Reader>(Bins::byDistance(scale.top, floor), scale, goal);
   }
 
-  static __device__ __noinline__ Mass estimateMass(Rank floor, Scale scale) {
-    return Quick::estimateMass(floor, scale);
+  static __device__ __noinline__ Mass estimateMass(Rank floor, Scale scale, Mass goal, Mass doubt) {
+    return Quick::estimateMass(floor, scale, goal, doubt);
   }
 
-  TD_SHARED static Rank race(Rank peak, Rank floor, Scale scale) {
-    const Rank winner = raceQuickly(peak, floor, scale);
-    return winner != kNoToken ? winner : raceSlowly(peak, floor, scale);
+  TD_SHARED Mass exactTotalMass(Scale scale) const {
+    return workspace().needs.any(Needs::kExactMass) ? this->totalMass(View::kProcessed, scale)
+                                                    : reweighRow<Reader>(scale);
+  }
+
+  static __device__ __noinline__ Rank race(Rank peak, Rank floor, Scale scale, Mass mass) {
+    const Reader reader(workspace().row, View::kProcessed);
+    TileRace<Reader> tile_race(reader, floor, scale);
+    __syncthreads();
+    const Rank winner = tile_race.runRoughly(mass);
+    return winner != kNoToken ? winner : tile_race.runExactly(rankOfBest(reader, peak));
   }
 
   TD_SHARED static int32_t list(View view, float top, int32_t count) {
@@ -116,18 +121,10 @@ struct FullRow : QuickRow<Reader> {
   }
 
   TD_SHARED static Rank raceList(int32_t count, Scale scale) {
-    return raceExactly(ListedField{scale}, count, Quick::listed(0));
+    return raceExactly(ListedField{scale, count}, Quick::listed(0));
   }
 
  private:
-  static __device__ __noinline__ Rank raceQuickly(Rank peak, Rank floor, Scale scale) {
-    __syncthreads();
-    return Quick(workspace().row).race(peak, floor, scale);
-  }
-  static __device__ __noinline__ Rank raceSlowly(Rank peak, Rank floor, Scale scale) {
-    const Reader reader(View::kProcessed);
-    return TileRace<Reader>(reader, floor, scale).runExactly(rankOfBest(reader, peak));
-  }
   static __device__ __noinline__ int32_t listQuickly(View view, float top, int32_t count) {
     __syncthreads();
     return Quick(workspace().row).list(view, top, count);

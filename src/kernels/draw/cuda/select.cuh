@@ -114,8 +114,7 @@ template <class Reader, class Add>
 TD_SHARED bool lookIntoBins(View view, Bins bins, Add add) {
   __syncthreads();
   const Threshold threshold(bins.floor);
-  const auto visit = [&](int tile, const Values& values) {
-    const int first = firstTokenOfLane(tile);
+  const auto visit = [&](int first, const Values& values) {
     if (bins.ranked()) {
 #pragma unroll 1
       for (int i = 0; i < kPerLane; ++i) {
@@ -297,14 +296,15 @@ TD_SHARED float scoutForBest(const Reader& reader, View view, float top, int cou
     highest = larger(highest, (keyOf(maximumOf(view, tile)) | kTileBits) - tile);
   });
   const auto lead = static_cast<int>(~WarpMax{}(highest)&kTileBits);
-  const auto loaded = reader.load(lead);
+  const Several<int, 1> group{groupOfLane(lead)};
+  const auto loaded = reader.load(group);
   clearBinCounts();
   if (threadIndex() == 0) workspace().list_count = 0;
   __syncthreads();
   forOwnTiles(tiles, [&](int tile) {
     if (tile != lead) countValue(bins, maximumOf(view, tile));
   });
-  if (lead < tiles) countValue(bins, reader.valuesOf(loaded, lead).maximum());
+  countValue(bins, reader.valuesOf(loaded, group).at[0].maximum());
   return valueOf(floorOfCounted(bins, count));
 }
 
@@ -314,12 +314,27 @@ template <class Reader>
 TD_SHARED int listBestQuickly(const Reader& reader, View view, float top, int count) {
   const float least = scoutForBest(reader, view, top, count);
   const auto wanted = [&](int tile) { return maximumOf(view, tile) >= least; };
-  const auto visit = [&](int tile, const Values& values) { gather(tile, values, least); };
-  lookAtTiles(reader, wanted, visit);
+  Workspace& space = workspace();
+  const int groups = gatherGroups(reader, kLargestInt, wanted, [&](int) { return least; });
+#pragma unroll 1
+  for (int i = threadIndex(); i < groups && groups <= kGroupCapacity; i += kThreads) {
+    const int group = space.groups[i];
+    const Values values = reader.read(group);
+    uint32_t reaching = 0;
+#pragma unroll
+    for (int n = 0; n < kPerLane; ++n) reaching |= values.at[n] >= least ? 1U << n : 0;
+    int at = atomicAdd(&space.list_count, __popc(reaching));
+    if (at > kThreads) break;
+#pragma unroll
+    for (int n = 0; n < kPerLane; ++n) {
+      if ((reaching >> n & 1) != 0) space.list[at++] = rankOf(values.at[n], group * kPerLane + n);
+    }
+  }
   __syncthreads();
-  const int found = workspace().list_count;
-  if (found > kThreads) return 0;
-  sortGathered(found);
+  forgetGroups();
+  const int found = space.list_count;
+  if (found == 0 || found > kThreads) return 0;
+  sortShortList(found);
   return smaller(count, found);
 }
 

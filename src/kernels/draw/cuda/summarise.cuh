@@ -1,15 +1,17 @@
 // The one read of a row. A cluster's warps take tiles in turn and send the summaries to the team.
 #pragma once
 
+#include "kernels/draw/cuda/early_race.cuh"
 #include "kernels/draw/cuda/reader.cuh"
 
 namespace tokendraw::kernels::cuda {
 
-TD_SHARED uint32_t tileMass(const Values& values, Scale scale) {
-  uint32_t mass = 0;
+TD_SHARED uint32_t roughTileMass(const Values& values, Scale scale) {
+  float sum = 0;
 #pragma unroll
-  for (const float value : values.at) mass += scale.tileWeight(value);
-  return WarpSum{}(mass);
+  for (const float value : values.at) sum += roughExp2(scale.log2Weight(value));
+  // The cap keeps the sum from wrapping.
+  return WarpSum{}(nearestUint32(fminf(sum * (1 << kTileMassBits), 0x1p27F - 8)));
 }
 
 template <class Reader>
@@ -28,49 +30,56 @@ class StreamingPass {
   TD_SHARED bool finish(Needs needs) {
     Workspace& space = workspace();
     team_size_ = needs.any(Needs::kWideLooks) ? clusterSize() : 1;
-    if (needs.any(Needs::kTileClocks)) sendTileClocks();
-    uint32_t unmasked = 0;
-    if (Reader::kEdits && needs.any(Needs::kEdits)) {
-      unmasked = summariseFully<true>(needs);
-    } else if (needs.any(Needs::kRaw | Needs::kMass)) {
-      unmasked = summariseFully<false>(needs);
-    } else {
-      summariseMaxima();
-    }
-    int bytes =
-        tiles() * static_cast<int>(sizeof(TileSummaries) +
-                                   (needs.any(Needs::kTileClocks) ? sizeof(RoughTileClock) : 0));
+    const bool early = racesEarly(needs, tiles());
+    WarpReport report{};
     // Once the team has heard from every warp, none still reads the state that closing changes.
-    if (Reader::kEdits || needs.any(Needs::kUnmaskedCount)) {
-      uint32_t& report = space.unmasked_by_warp[clusterRank() * kWarps + warpIndex()];
-      if (laneIndex() < team_size_) space.mailbox.send(report, unmasked, laneIndex());
-      bytes += stride() * static_cast<int>(sizeof report);
+    const bool reports = Reader::kEdits || early || needs.any(Needs::kUnmaskedCount);
+    int reports_to = laneIndex();
+    if (early) {
+      reports_to = raceEarly(report) ? 0 : team_size_;
+    } else {
+      if (needs.any(Needs::kTileClocks)) sendTileClocks();
+      if (Reader::kEdits && needs.any(Needs::kEdits)) {
+        report.unmasked = summariseFully<true>(needs);
+      } else if (needs.any(Needs::kRaw | Needs::kMass)) {
+        report.unmasked = summariseFully<false>(needs);
+      } else {
+        while (hasBatch(0)) summariseMaxima();
+      }
     }
+    if (reports && reports_to < team_size_) {
+      space.mailbox.send(space.reports[clusterRank() * kWarps + warpIndex()], report, reports_to);
+    }
+    const size_t per_tile =
+        sizeof(TileSummaries) + (needs.any(Needs::kTileClocks) ? sizeof(RoughTileClock) : 0);
+    const auto bytes =
+        static_cast<int>(tiles() * per_tile + (reports ? stride() * sizeof report : 0));
     if (clusterRank() >= team_size_) return false;
     space.mailbox.receive(bytes);
     return true;
   }
 
  private:
-  /// Two groups in flight are enough for the memory's full rate.
-  static constexpr int kGroup = 16 / Packed<typename Reader::Logit>::kWords;
-  using Group = Several<Packed<typename Reader::Logit>, kGroup>;
+  /// Two batches in flight are enough for the memory's full rate.
+  static constexpr int kBatch = Reader::kBatch;
+  using Batch = Several<Packed<typename Reader::Logit>, kBatch>;
+  using Groups = Several<int, kBatch>;
+  using Maxima = Several<float, kBatch>;
 
   TD_SHARED static int stride() { return clusterSize() * kWarps; }
   TD_SHARED int tiles() const { return reader_.row().tiles; }
   TD_SHARED int tileAhead(int n) const { return first_ + n * stride(); }
+  TD_SHARED bool hasBatch(int ahead) const { return tileAhead(ahead * kBatch) < tiles(); }
 
-  /// The group that many after the current one.
-  TD_SHARED Group load(int ahead) const {
-    return reader_.template loadLogits<kGroup>(tileAhead(ahead * kGroup), stride());
-  }
-
-  TD_SHARED Several<LaneEdits, kGroup> loadEdits(int ahead) const {
-    Several<LaneEdits, kGroup> edits;
+  /// Of the batch that many after the current one.
+  TD_SHARED Groups groupsOf(int ahead) const {
+    Groups groups;
 #pragma unroll
-    for (int n = 0; n < kGroup; ++n) edits.at[n] = reader_.loadEdits(tileAhead(ahead * kGroup + n));
-    return edits;
+    for (int n = 0; n < kBatch; ++n) groups.at[n] = groupOfLane(tileAhead(ahead * kBatch + n));
+    return groups;
   }
+
+  TD_SHARED Batch load(int ahead) const { return reader_.loadLogits(groupsOf(ahead)); }
 
   /// Lane l holds the summaries of tile l % kCount from the current one on.
   template <int kCount>
@@ -83,117 +92,159 @@ class StreamingPass {
     }
   }
 
-  TD_SHARED void maskLastTile(Group& group, int ahead) const {
-    const int last = tiles() - 1;
-    if (tileAhead(ahead * kGroup + kGroup - 1) < last || ((first_ ^ last) & (stride() - 1)) != 0)
-      return;
+  /// Takes two batches. Lane l gets the maximum of their l-th tile.
+  TD_SHARED float summariseMaxima() {
+    int32_t key = 0;
+    const auto reduce = [&](Batch& batch, int ahead) {
+      reader_.trim(batch, groupsOf(ahead));
 #pragma unroll
-    for (int n = 0; n < kGroup; ++n) {
-      if (tileAhead(ahead * kGroup + n) == last)
-        maskBeyondRow(group.at[n], reader_.row().vocab_size, last);
-    }
-  }
-
-  TD_SHARED void summariseMaxima() {
-    do {
-      int32_t key = 0;
-      const auto reduce = [&](Group& group, int ahead) {
-        maskLastTile(group, ahead);
-#pragma unroll
-        for (int n = 0; n < kGroup; ++n) {
-          const int32_t bits = __float_as_int(group.at[n].maximum());
-          const int32_t highest = __reduce_max_sync(kAllLanes, flipNegative(bits));
-          if (laneIndex() % (2 * kGroup) == ahead * kGroup + n) key = highest;
-        }
-        if (tileAhead((ahead + 2) * kGroup) < tiles()) group = load(ahead + 2);
-      };
-      reduce(current_, 0);
-      reduce(next_, 1);
-      send<2 * kGroup>({{__int_as_float(flipNegative(key)), 0}, {}});
-      first_ = tileAhead(2 * kGroup);
-    } while (first_ < tiles());
-  }
-
-  /// Applies the edits and returns the tile's maximum. Unless `all`, the maximum alone is right.
-  TD_SHARED float edit(Values& values, int tile, LaneEdits edits, float raw_maximum,
-                       bool all) const {
-    reader_.biasAndMask(values, tile, edits);
-    // No mask may hide an invalid logit.
-    const auto laneMaximum = [&] {
-      return raw_maximum < kInfinity ? values.maximum() : raw_maximum;
+      for (int n = 0; n < kBatch; ++n) {
+        const int32_t bits = __float_as_int(batch.at[n].maximum());
+        const int32_t highest = __reduce_max_sync(kAllLanes, flipNegative(bits));
+        if (laneIndex() % (2 * kBatch) == ahead * kBatch + n) key = highest;
+      }
+      if (hasBatch(ahead + 2)) batch = load(ahead + 2);
     };
-    if (!all) {
-      const float own = laneMaximum();
-      const float maximum = warpMaximum(own);
-      if (__any_sync(kAllLanes, own == maximum && edits.codes == 0)) return maximum;
+    reduce(current_, 0);
+    reduce(next_, 1);
+    const float maximum = __int_as_float(flipNegative(key));
+    send<2 * kBatch>({{maximum, 0}, {}});
+    first_ = tileAhead(2 * kBatch);
+    return maximum;
+  }
+
+  /// Gives lane l the result of `of(n)` for the batch's tile n = l % kBatch.
+  template <class Of>
+  TD_SHARED static auto ownOf(Of of) {
+    decltype(of(0)) own{};
+#pragma unroll
+    for (int n = 0; n < kBatch; ++n) {
+      const auto result = of(n);
+      own = laneIndex() % kBatch == n ? result : own;
     }
-    Reader::mark(values, tile, edits);
-    return warpMaximum(laneMaximum());
+    return own;
+  }
+
+  /// Applies the edits and returns the tiles' maxima. Unless `all`, those alone are right.
+  TD_SHARED static Maxima edit(const Reader& reader, Several<Values, kBatch>& values,
+                               const Groups& groups, const Several<GroupEdits, kBatch>& edits,
+                               const Maxima& raw, bool all) {
+    reader.biasAndMask(values, groups, edits);
+    // No mask may hide an invalid logit.
+    const auto laneMaximum = [&](int n) {
+      return raw.at[n] < kInfinity ? values.at[n].maximum() : raw.at[n];
+    };
+    Maxima maxima;
+    bool stale[kBatch];
+#pragma unroll
+    for (int n = 0; n < kBatch; ++n) {
+      const float own = laneMaximum(n);
+      maxima.at[n] = warpMaximum(own);
+      stale[n] = __any_sync(kAllLanes, edits.at[n].codes != 0 && (all || own == maxima.at[n]));
+    }
+#pragma unroll
+    for (int n = 0; n < kBatch; ++n) {
+      if (!stale[n]) continue;
+      values.at[n] = applyMarks(values.at[n], groups.at[n], edits.at[n].codes);
+      maxima.at[n] = warpMaximum(laneMaximum(n));
+    }
+    return maxima;
   }
 
   /// Returns how many unmasked tokens the warp met, if the plan needs to know.
   template <bool kEdited>
   TD_SHARED uint32_t summariseFully(Needs needs) {
-    const RowPlan& plan = workspace().plan;
-    const bool all_marks = kEdited && (needs.any(Needs::kMass) || !plan.edits.marks_only_lower);
-    const float factor = plan.sampling.factor;
-    if (kEdited) reader_.see(View::kProcessed);
+    const Reader reader(reader_.row(), kEdited ? View::kProcessed : View::kRaw);
+    const float factor = workspace().plan.sampling.factor;
     uint32_t unmasked = 0;
-    Several<LaneEdits, kGroup> next_edits;
-    if (kEdited) next_edits = loadEdits(0);
-    for (; first_ < tiles(); first_ = tileAhead(kGroup)) {
-      const Several<LaneEdits, kGroup> edits = next_edits;
-      if (kEdited) next_edits = loadEdits(1);
-      maskLastTile(current_, 0);
-      TileSummaries own{};
-#pragma unroll
-      for (int n = 0; n < kGroup; ++n) {
-        const int tile = tileAhead(n);
-        if (tile >= tiles()) break;
-        const float lane_maximum = current_.at[n].maximum();
-        Values values = current_.at[n].unpack();
-        TileSummary summary{};
-        if (!kEdited || needs.any(Needs::kRaw)) summary.maximum = warpMaximum(lane_maximum);
-        if (needs.any(Needs::kRaw)) {
-          summary.mass = tileMass(values, {summary.maximum, Scale::factorFor(1)});
-          if (laneIndex() % kGroup == n) own.raw = summary;
-        }
-        if (kEdited) summary.maximum = edit(values, tile, edits.at[n], lane_maximum, all_marks);
-        if (needs.any(Needs::kMass) && !needs.any(Needs::kRawIsProcessed)) {
-          summary.mass = tileMass(values, {summary.maximum, factor});
-        }
-        if (laneIndex() % kGroup == n) own.processed = summary;
-        if (needs.any(Needs::kUnmaskedCount)) {
-#pragma unroll
-          for (const float value : values.at) unmasked += value > -kInfinity ? 1 : 0;
-        }
-      }
+    auto next_edits = reader.loadEdits(groupsOf(0));
+    for (; hasBatch(0); first_ = tileAhead(kBatch)) {
+      const Groups groups = groupsOf(0);
+      const auto edits = next_edits;
+      Batch logits = current_;
       current_ = next_;
-      if (tileAhead(2 * kGroup) < tiles()) next_ = load(2);
-      send<kGroup>(own);
+      next_ = load(2);
+      next_edits = reader.loadEdits(groupsOf(1));
+      reader.trim(logits, groups);
+      Several<Values, kBatch> values;
+      Maxima lane_maxima;
+#pragma unroll
+      for (int n = 0; n < kBatch; ++n) {
+        lane_maxima.at[n] = logits.at[n].maximum();
+        values.at[n] = logits.at[n].unpack();
+      }
+
+      TileSummaries own{};
+      Maxima maxima{};
+      if (!kEdited || needs.any(Needs::kRaw)) {
+#pragma unroll
+        for (int n = 0; n < kBatch; ++n) maxima.at[n] = warpMaximum(lane_maxima.at[n]);
+      }
+      const auto maximum = [&](int n) { return maxima.at[n]; };
+      if (needs.any(Needs::kRaw)) {
+        own.raw = {ownOf(maximum), ownOf([&](int n) {
+                     return tileMass(values.at[n], {maxima.at[n], Scale::factorFor(1)});
+                   })};
+      }
+      if (kEdited) {
+        maxima = edit(reader, values, groups, edits, lane_maxima,
+                      needs.any(Needs::kMass) || reader.marksRaise());
+      }
+      own.processed = {ownOf(maximum), own.raw.mass};
+      if (needs.any(Needs::kMass) && !needs.any(Needs::kRawIsProcessed)) {
+        own.processed.mass =
+            needs.any(Needs::kExactMass)
+                ? ownOf([&](int n) { return tileMass(values.at[n], {maxima.at[n], factor}); })
+                : ownOf([&](int n) { return roughTileMass(values.at[n], {maxima.at[n], factor}); });
+      }
+      send<kBatch>(own);
+      if (!needs.any(Needs::kUnmaskedCount)) continue;
+#pragma unroll
+      for (const Values& tile : values.at) {
+#pragma unroll
+        for (const float value : tile.at) unmasked += value > -kInfinity ? 1 : 0;
+      }
     }
     return WarpSum{}(unmasked);
   }
 
-  /// The last warps, which have the fewest tiles to read, take 32 clocks each.
-  TD_SHARED void sendTileClocks() const {
+  /// Lane l takes the clock of the warp's tile `first` + l, and returns it.
+  TD_SHARED RoughTileClock sendClocksFrom(int first) const {
     Workspace& space = workspace();
-    const int group = (kWarps - 1 - warpIndex()) * clusterSize() + clusterRank();
+    const int tile = tileAhead(first + laneIndex());
+    const RoughTileClock clock = space.plan.clocks.roughTile(tile);
 #pragma unroll 1
-    for (int tile = group * kLanes + laneIndex(); tile < tiles(); tile += stride() * kLanes) {
-      const RoughTileClock clock = space.plan.clocks.roughTile(tile);
-#pragma unroll 1
-      for (int block = 0; block < team_size_; ++block) {
-        space.mailbox.send(space.clocks(tiles())[tile], clock, block);
-      }
+    for (int block = 0; block < (tile < tiles() ? team_size_ : 0); ++block) {
+      space.mailbox.send(space.clocks(tiles())[tile], clock, block);
     }
+    return clock;
+  }
+
+  TD_SHARED void sendTileClocks() const {
+#pragma unroll 1
+    for (int first = 0; tileAhead(first) < tiles(); first += kLanes) sendClocksFrom(first);
+  }
+
+  /// The whole pass for a warp of few tiles. Returns whether this lane holds the report.
+  TD_SHARED bool raceEarly(WarpReport& report) {
+    EarlyRace race(first_, sendClocksFrom(0));
+    Several<Packed<typename Reader::Logit>, 1> logits{current_.at[0]};
+    reader_.trim(logits, {groupOfLane(first_)});
+    race.enterFirstTile(logits.at[0].unpack());
+    float own_maximum = -kInfinity;
+#pragma unroll 1
+    for (int done = 0; hasBatch(0); done += 2 * kBatch) {
+      const float maximum = summariseMaxima();
+      if (inRange(laneIndex() - done, 2 * kBatch)) own_maximum = maximum;
+    }
+    return race.finish(own_maximum, report);
   }
 
   Reader reader_;
   int first_;
   int team_size_ = 1;
-  Group current_;
-  Group next_;
+  Batch current_;
+  Batch next_;
 };
 
 }  // namespace tokendraw::kernels::cuda

@@ -1,4 +1,4 @@
-// Reading tiles. A warp takes a tile, and each lane eight tokens in a row.
+// Reading tiles. A warp takes a tile, and each lane a group: eight tokens in a row.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -11,7 +11,8 @@ namespace tokendraw::kernels::cuda {
 
 inline constexpr int kPerLane = kTileSize / kLanes;
 
-TD_SHARED int firstTokenOfLane(int tile) { return tile * kTileSize + laneIndex() * kPerLane; }
+TD_SHARED int groupOfLane(int tile) { return tile * kLanes + laneIndex(); }
+TD_SHARED int firstTokenOfLane(int tile) { return groupOfLane(tile) * kPerLane; }
 
 TD_SHARED float maxOrNan(float a, float b) {
   float result;
@@ -29,6 +30,12 @@ TD_SHARED float warpMaximum(float value) {
 }
 
 TD_SHARED float blockMaximum(float value) { return valueOfKey(blockMax(keyOf(value))); }
+
+TD_SHARED float roughExp2(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
 
 struct Values {
   float at[kPerLane];
@@ -54,6 +61,13 @@ struct Values {
                     maxOrNan(maxOrNan(at[4], at[5]), maxOrNan(at[6], at[7])));
   }
 };
+
+TD_SHARED uint32_t tileMass(const Values& values, Scale scale) {
+  uint32_t mass = 0;
+#pragma unroll
+  for (const float value : values.at) mass += scale.tileWeight(value);
+  return WarpSum{}(mass);
+}
 
 /// A lane's tokens as they are stored.
 template <class Logit>
@@ -110,73 +124,72 @@ struct Several {
   T at[kCount];
 };
 
-/// For rows that start at a multiple of 16 bytes and have room for whole lanes. A lane beyond the
-/// row repeats the last one.
+/// For rows that start at a multiple of 16 bytes and have room for whole groups. A group beyond the
+/// row reads as masked.
 template <class Logit>
-TD_SHARED Packed<Logit> loadAligned(const void* row, int vocab_size, int tile) {
+TD_SHARED Packed<Logit> loadAligned(const void* row, int vocab_size, uint32_t group) {
   constexpr int kVectors = Packed<Logit>::kWords / 4;
-  const uint32_t lane =
-      smaller<uint32_t>(tile * kLanes + laneIndex(), (vocab_size - 1U) / kPerLane);
+  constexpr uint32_t kMasked = Packed<Logit>::kMaskedWord;
   Packed<Logit> packed;
 #pragma unroll
   for (int i = 0; i < kVectors; ++i) {
-    const uint4 vector = __ldca(static_cast<const uint4*>(row) + lane * kVectors + i);
+    uint4 vector{kMasked, kMasked, kMasked, kMasked};
+    if (group * kPerLane < static_cast<uint32_t>(vocab_size)) {
+      vector = __ldca(static_cast<const uint4*>(row) + group * kVectors + i);
+    }
     memcpy(packed.words + 4 * i, &vector, sizeof vector);
   }
   return packed;
 }
 
-/// For rows at any address. Reads nothing outside the row.
+/// The same for rows at any address. Reads nothing outside the row.
 template <class Logit, int kCount>
 TD_SHARED Several<Packed<Logit>, kCount> loadUnaligned(const void* data, int vocab_size,
-                                                       int first_tile, int tile_stride) {
+                                                       Several<int, kCount> groups) {
   constexpr int kWords = Packed<Logit>::kWords;
   constexpr bool kWide = Packed<Logit>::kWide;
   using Bits = std::conditional_t<kWide, uint32_t, uint16_t>;
   const auto* row = static_cast<const Bits*>(data);
   // Halves that start between two words are read as five words, with a half too many at each end.
   const int odd = kWide ? 0 : static_cast<int>(reinterpret_cast<uintptr_t>(row) / 2 % 2);
-  const auto firstOf = [&](int n) { return firstTokenOfLane(first_tile + n * tile_stride); };
   const auto inside = [&](int first) {
     return first >= odd && first + kPerLane + odd <= vocab_size;
   };
 
-  uint32_t words[kCount][kWords + 1] = {};
+  uint32_t words[kCount][kWords + 1];
 #pragma unroll
   for (int n = 0; n < kCount; ++n) {
-    const auto* from = reinterpret_cast<const uint32_t*>(row + firstOf(n) - odd);
+    const int first = groups.at[n] * kPerLane;
+    const auto* from = reinterpret_cast<const uint32_t*>(row + first - odd);
 #pragma unroll
     for (int i = 0; i <= kWords; ++i) {
-      if (inside(firstOf(n)) && i < kWords + odd) words[n][i] = __ldca(from + i);
+      words[n][i] =
+          inside(first) && i < kWords + odd ? __ldca(from + i) : Packed<Logit>::kMaskedWord;
     }
   }
   Several<Packed<Logit>, kCount> loaded;
 #pragma unroll
   for (int n = 0; n < kCount; ++n) {
-    const int first = firstOf(n);
+    const int first = groups.at[n] * kPerLane;
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
       loaded.at[n].words[i] =
           kWide ? words[n][i] : __funnelshift_r(words[n][i], words[n][i + 1], 16 * odd);
     }
     if (inside(first) || first >= vocab_size) continue;
-    const auto one = [&](int i) -> uint32_t {
-      return __ldca(row + smaller(first + i, vocab_size - 1));
-    };
+    // At an end of the row, tokens are shifted in one by one.
+#pragma unroll 1
+    for (int token = first; token < first + kPerLane; ++token) {
+      uint32_t (&to)[kWords] = loaded.at[n].words;
+      const uint32_t next = __ldca(row + smaller(token, vocab_size - 1));
 #pragma unroll
-    for (int i = 0; i < kWords; ++i) {
-      loaded.at[n].words[i] = kWide ? one(i) : one(2 * i) | one(2 * i + 1) << 16;
+      for (int i = 0; i < kWords; ++i) {
+        const uint32_t above = i + 1 < kWords ? to[(i + 1) % kWords] : next;
+        to[i] = kWide ? above : __funnelshift_r(to[i], above, 16);
+      }
     }
   }
   return loaded;
-}
-
-/// Masks what a load left beyond the row's end.
-template <class Logit>
-TD_SHARED void maskBeyondRow(Packed<Logit>& packed, int vocab_size, int tile) {
-  if (__builtin_expect((tile + 1) * kTileSize > vocab_size, 0)) {
-    packed.maskFrom(vocab_size - firstTokenOfLane(tile));
-  }
 }
 
 constexpr bool fitsAlignedLoads(uintptr_t address, int64_t pitch) {

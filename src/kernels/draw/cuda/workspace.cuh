@@ -10,7 +10,7 @@ namespace tokendraw::kernels::cuda {
 inline constexpr int kBinsPerThread = 4;
 inline constexpr int kBins = kBinsPerThread * kThreads;
 inline constexpr int kListCapacity = 2048;
-inline constexpr int kGatherCapacity = 4096;
+inline constexpr int kGroupCapacity = 2048;
 /// How many tiles a thread takes at a time. Three cover vocabularies of up to 196,608 tokens.
 inline constexpr int kOwnTiles = 3;
 
@@ -29,15 +29,18 @@ struct alignas(16) TileSummaries {
   TD_SHARED const TileSummary& of(View view) const { return view == View::kRaw ? raw : processed; }
 };
 
+/// What a warp tells the team beside its summaries.
+struct alignas(16) WarpReport {
+  uint32_t unmasked;
+  // See early_race.cuh.
+  int32_t token;
+  float score;
+  float rival;
+};
+
 struct Located {
   Mass before;
   int bin;
-};
-
-/// A token that was gathered for the list and has yet to become a rank.
-struct alignas(8) Gathered {
-  int32_t token;
-  float value;
 };
 
 struct alignas(16) Workspace {
@@ -51,14 +54,18 @@ struct alignas(16) Workspace {
   Mailbox mailbox;
 
   int list_count;
+  int group_count;  ///< 0 except while groups are gathered.
+  Rank leader;
   Located located;
   Tally kept;
   uint64_t team_values[2][kMaxClusterSize];
-  uint32_t unmasked_by_warp[kMaxClusterSize * kWarps];
+  WarpReport reports[kMaxClusterSize * kWarps];
+  /// Each warp's tiles for a look, and room to pad them.
+  alignas(16) uint16_t picked_tiles[kWarps][kOwnTiles * kLanes + 8];
+  int groups[kGroupCapacity];
   alignas(16) uint32_t bin_counts[kBins];
   union {
     alignas(16) uint32_t bin_masses[2][kBins];  ///< Low and high words.
-    Gathered gathered[kGatherCapacity];
     Rank list[kListCapacity];
   };
 
@@ -74,7 +81,7 @@ struct alignas(16) Workspace {
 
   TD_SHARED void start(const RowShape& shape) {
     row = shape;
-    team_round = list_count = 0;
+    team_round = group_count = 0;
     summaries()[shape.tiles] = {{-kInfinity, 0}, {-kInfinity, 0}};
     clocks(shape.tiles)[shape.tiles] = {bitsOf(1.0F)};
   }
