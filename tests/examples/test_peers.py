@@ -46,9 +46,9 @@ def test_the_gumbel_kernel_draws_from_the_softmax(pool):
     assert errors(pool, "greedy", routes_triton.routes) == [None, None]
     probs = torch.zeros(40)
     probs[[0, 1, 18, 39]] = torch.tensor([0.4, 0.3, 0.2, 0.1])
-    logits = (probs.log() * 0.25).repeat(200, 1)
+    logits = (probs.log() * 0.25).repeat(600, 1)
     tokens = routes_triton.gumbel_max(logits, Work("", temperature=0.25), seed=1, block=32)
-    assert tokens.bincount(minlength=40) / 200 == pytest.approx(probs, abs=0.08)
+    assert tokens.bincount(minlength=40) / 600 == pytest.approx(probs, abs=0.07)
 
 
 @pytest.mark.parametrize(
