@@ -50,19 +50,19 @@ struct Column {
   DataType type = DataType::kFp32;
 
   TD_SHARED T operator[](int64_t row) const {
-    if (each == nullptr) return all;
     if constexpr (std::is_floating_point_v<T>) {
-      return type == DataType::kFp32 ? at<float>(row) : at<double>(row);
+      if (each == nullptr) return all;
+      return type == DataType::kFp32 ? static_cast<const float*>(each)[row]
+                                     : static_cast<T>(static_cast<const double*>(each)[row]);
     } else {
-      if (type == DataType::kInt64 || type == DataType::kUint64) return at<int64_t>(row);
-      return type == DataType::kUint32 ? at<uint32_t>(row) : at<int32_t>(row);
+      // Without branches, so that the loads that follow need not wait for these.
+      const bool wide = (type == DataType::kInt64) | (type == DataType::kUint64);
+      const uint64_t whole =
+          each != nullptr && wide ? static_cast<const uint64_t*>(each)[row] : all;
+      const uint32_t word = each != nullptr && !wide ? static_cast<const uint32_t*>(each)[row] : 0;
+      const int64_t widened = type == DataType::kInt32 ? int64_t{static_cast<int32_t>(word)} : word;
+      return static_cast<T>(each != nullptr && !wide ? widened : whole);
     }
-  }
-
- private:
-  template <class Stored>
-  TD_SHARED T at(int64_t row) const {
-    return static_cast<T>(static_cast<const Stored*>(each)[row]);
   }
 };
 

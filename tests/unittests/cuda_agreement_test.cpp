@@ -53,8 +53,10 @@ TEST_F(CudaAgreement, WithOnlyATemperatureAtScale) {
       const Tensor cpu_logits = cpu_.logits(rows, layout);
       const Tensor gpu_logits = gpu_.logits(rows, layout);
       for (int draw = 0; draw < 100; ++draw) {
-        const SampleParams params{.vocab_size = vocab_size, .temperature = cases_.sampling(vocab_size).temperature,
-                                  .seed = cases_.bits(), .position = draw};
+        const SampleParams params{.vocab_size = vocab_size,
+                                  .temperature = cases_.sampling(vocab_size).temperature,
+                                  .seed = cases_.bits(),
+                                  .position = draw};
         ASSERT_EQ(gpu_.sampleTokens(gpu_logits, params), cpu_.sampleTokens(cpu_logits, params))
             << "V " << vocab_size << " T " << params.temperature.all;
       }

@@ -215,7 +215,8 @@ TEST_P(SampleEdge, AWinnerAtTheEdgeOfTheNucleusIsDecidedExactly) {
     const std::vector<double> chances = reference::distribution(row, {});
     for (size_t i = 0; i < batch; ++i) {
       double before = 0;
-      for (int32_t id = 0; id < kVocabSize; ++id) before += row[id] > row[winners[i]] ? chances[id] : 0;
+      for (int32_t id = 0; id < kVocabSize; ++id)
+        before += row[id] > row[winners[i]] ? chances[id] : 0;
       requests[i].top_p = static_cast<float>(before);
     }
     const SampleParams params = paramsOf(rig_, requests, kVocabSize);

@@ -130,10 +130,8 @@ struct BatchJob {
   TD_SHARED static void prepare(int32_t /*row*/, RowPlan& plan) { plan = RowPlan(); }
   static constexpr bool preparedFully() { return false; }
 
-  TD_SHARED History fetch(int32_t index) const { return window.history(window.first_row + index); }
-
   template <class Workers>
-  TD_SHARED void open(int32_t index, const History& history, RowPlan& plan) const {
+  TD_SHARED void open(int32_t index, RowPlan& plan) const {
     const int32_t row = window.first_row + index;
     const int32_t vocab_size = window.vocab_size;
     const bool malformed = bad_words.size + stop_words.size > 0 &&
@@ -142,6 +140,7 @@ struct BatchJob {
     if (Workers::index() != 0) return;
 
     const BatchRecord record = window.records[row];
+    const History history = window.history(row);
     const bool was_finished = finished != nullptr && finished[row] != 0;
     const bool too_short = history.generated() < record.min_length;
     const bool bad_end_id = (finished != nullptr || too_short) && end_ids != nullptr &&

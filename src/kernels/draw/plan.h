@@ -4,8 +4,7 @@
 // rows can have edits or bans (if not, the plan's are left unset), and gives each row
 //   prepare(row, plan)                starts the plan, on worker 0, from no memory but the job's;
 //   preparedFully()                   says whether that settled the plan's `Needs`;
-//   fetch(row)                        starts the loads that `open` waits for first;
-//   open<Workers>(row, fetched, plan) completes it, through worker 0;
+//   open<Workers>(row, plan)          completes it, through worker 0;
 //   close<Workers>(row, plan, draw)   commits and reports the result.
 #pragma once
 

@@ -12,11 +12,6 @@ class EditingJob {
  public:
   static constexpr bool kEdits = true;
 
-  struct Fetched {
-    int32_t slot;
-    History history;
-  };
-
   explicit EditingJob(const StepJob& job) : logits(job.logits), is_step_(true), step_(job) {}
   explicit EditingJob(const BatchJob& job) : logits(job.logits), is_step_(false), batch_(job) {}
 
@@ -28,14 +23,9 @@ class EditingJob {
     return StepJob::preparedFully() && BatchJob::preparedFully();
   }
 
-  TD_SHARED Fetched fetch(int32_t row) const {
-    return is_step_ ? Fetched{step_.fetch(row), History()} : Fetched{0, batch_.fetch(row)};
-  }
-
   template <class Workers>
-  TD_SHARED void open(int32_t row, const Fetched& fetched, RowPlan& plan) const {
-    is_step_ ? step_.open<Workers>(row, fetched.slot, plan)
-             : batch_.open<Workers>(row, fetched.history, plan);
+  TD_SHARED void open(int32_t row, RowPlan& plan) const {
+    is_step_ ? step_.open<Workers>(row, plan) : batch_.open<Workers>(row, plan);
   }
 
   template <class Workers>

@@ -31,17 +31,14 @@ struct SampleJob {
     plan.wants = outputs.wants(row, outputs.top_width);
   }
 
-  TD_SHARED Clocks fetch(int32_t row) const {
-    return {seed[row], static_cast<uint64_t>(position[row])};
-  }
-
   template <class Workers>
-  TD_SHARED void open(int32_t row, Clocks clocks, RowPlan& plan) const {
+  TD_SHARED void open(int32_t row, RowPlan& plan) const {
     if (Workers::index() != 0) return;
+    const uint64_t row_seed = seed[row];
+    const int64_t row_position = position[row];
     const bool valid = !more_per_row || readMore(row, plan);
-    plan.clocks = {clocks.seed + seed_step * row, clocks.position};
-    plan.status =
-        valid && static_cast<int64_t>(clocks.position) >= 0 ? Status::kRunning : Status::kBadInput;
+    plan.clocks = {row_seed + seed_step * row, static_cast<uint64_t>(row_position)};
+    plan.status = valid && row_position >= 0 ? Status::kRunning : Status::kBadInput;
   }
 
   template <class Workers>

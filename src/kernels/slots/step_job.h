@@ -33,10 +33,9 @@ struct StepJob {
   TD_SHARED static void prepare(int32_t /*row*/, RowPlan& plan) { plan = RowPlan(); }
   static constexpr bool preparedFully() { return false; }
 
-  TD_SHARED int32_t fetch(int32_t row) const { return slots[row]; }
-
   template <class Workers>
-  TD_SHARED void open(int32_t row, int32_t slot, RowPlan& plan) const {
+  TD_SHARED void open(int32_t row, RowPlan& plan) const {
+    const int32_t slot = slots[row];
     const int32_t mask = masks.indexFor(row);
     bool repeated = false;
     for (int32_t other = Workers::index(); other < logits.rows; other += Workers::count()) {

@@ -31,7 +31,7 @@ void drawOnCpu(const Job& job, int32_t thread_limit, std::byte* scratch) {
   const auto draw = [&](int32_t row, int32_t thread) {
     RowPlan plan;
     job.prepare(row, plan);
-    job.template open<OneWorker>(row, job.fetch(row), plan);
+    job.template open<OneWorker>(row, plan);
     std::byte* own = scratch + thread * Row::scratchBytes(logits.vocab_size);
     job.template close<OneWorker>(row, plan,
                                   drawRow(logits.row(row), logits.vocab_size, plan, own));

@@ -39,14 +39,11 @@ TD_SHARED void deriveNeeds() {
 }
 
 template <class Logit, bool kAligned, class Job>
-__global__ void __launch_bounds__(kThreads, 2)
-    drawRows(const __grid_constant__ Job job, bool has_room) {
+__global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ Job job) {
   using RowReader = Reader<Logit, kAligned, Job::kEdits ? Editing::kInline : Editing::kNone>;
   Workspace& space = workspace();
   RowPlan& plan = space.plan;
   space.mailbox.open();
-  // Started any earlier on a full device, the next kernel's blocks would land unevenly.
-  if (has_room) letNextKernelStart();
   const int row = clusterIndex();
   const LogitRows& logits = job.logits;
   const RowShape shape{static_cast<const Logit*>(logits.values.data) + row * logits.pitch,
@@ -60,9 +57,8 @@ __global__ void __launch_bounds__(kThreads, 2)
   space.mailbox.awaitOpen();
   awaitPreviousKernel();
 
-  const auto fetched = job.fetch(row);
   pass.start();
-  job.template open<BlockWorkers>(row, fetched, plan);
+  job.template open<BlockWorkers>(row, plan);
   if (threadIndex() == 0 && !job.preparedFully()) deriveNeeds<Job>();
   __syncthreads();
 
@@ -73,6 +69,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   if (plan.status == Status::kRunning) {
     if (Job::kEdits && needs.any(Needs::kEdits) && plan.bans.any()) mergeBans();
     const bool in_team = pass.finish(needs);
+    // Started any earlier, the next kernel's blocks would land unevenly on a full device.
     letNextKernelStart();
     if (!in_team) return;
     const int token = racesEarly(needs, shape.tiles) ? EarlyRace::winner(sampling.temperature) : -1;

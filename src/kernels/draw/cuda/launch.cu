@@ -73,9 +73,8 @@ void DrawLauncher::launch(const void* job, const LogitRows& logits, size_t share
                                   stream,
                                   attributes.data(),
                                   used};
-  bool has_room = config.gridDim.x <= static_cast<unsigned>(limits.multiprocessors);
-  std::array<void*, 2> arguments{const_cast<void*>(job), &has_room};
-  gpu::check(cudaLaunchKernelExC(&config, kernel_, arguments.data()), "launching the draw");
+  void* argument = const_cast<void*>(job);
+  gpu::check(cudaLaunchKernelExC(&config, kernel_, &argument), "launching the draw");
 }
 
 }  // namespace tokendraw::kernels::cuda

@@ -208,29 +208,32 @@ class StreamingPass {
     return WarpSum{}(unmasked);
   }
 
-  /// Lane l takes the clock of the warp's tile `first` + l, and returns it.
-  TD_SHARED RoughTileClock sendClocksFrom(int first) const {
+  TD_SHARED void sendClock(int tile, RoughTileClock clock) const {
     Workspace& space = workspace();
-    const int tile = tileAhead(first + laneIndex());
-    const RoughTileClock clock = space.plan.clocks.roughTile(tile);
 #pragma unroll 1
     for (int block = 0; block < (tile < tiles() ? team_size_ : 0); ++block) {
       space.mailbox.send(space.clocks(tiles())[tile], clock, block);
     }
-    return clock;
   }
 
+  /// The last warps, which have the fewest tiles to read, take 32 clocks each.
   TD_SHARED void sendTileClocks() const {
+    const int turn = (kWarps - 1 - warpIndex()) * clusterSize() + clusterRank();
 #pragma unroll 1
-    for (int first = 0; tileAhead(first) < tiles(); first += kLanes) sendClocksFrom(first);
+    for (int tile = turn * kLanes + laneIndex(); tile < tiles(); tile += stride() * kLanes) {
+      sendClock(tile, workspace().plan.clocks.roughTile(tile));
+    }
   }
 
   /// The whole pass for a warp of few tiles. Returns whether this lane holds the report.
   TD_SHARED bool raceEarly(WarpReport& report) {
-    EarlyRace race(first_, sendClocksFrom(0));
+    const int own_tile = tileAhead(laneIndex());
+    const RoughTileClock own_clock = workspace().plan.clocks.roughTile(own_tile);
+    EarlyRace race(first_, own_clock);
     Several<Packed<typename Reader::Logit>, 1> logits{current_.at[0]};
     reader_.trim(logits, {groupOfLane(first_)});
     race.enterFirstTile(logits.at[0].unpack());
+    sendClock(own_tile, own_clock);
     float own_maximum = -kInfinity;
 #pragma unroll 1
     for (int done = 0; hasBatch(0); done += 2 * kBatch) {
