@@ -18,6 +18,7 @@ add_library(tokendraw
   layers/penalty_layer.cpp
   layers/sample.cpp
   layers/slot_decoder.cpp
+  layers/speculation_layer.cpp
   layers/staging.cpp
   layers/stop_criteria_layer.cpp
   layers/temperature_layer.cpp

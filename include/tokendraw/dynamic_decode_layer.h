@@ -11,6 +11,7 @@
 #include "tokendraw/memory.h"
 #include "tokendraw/outputs.h"
 #include "tokendraw/request.h"
+#include "tokendraw/speculation.h"
 #include "tokendraw/tensor_map.h"
 
 namespace tokendraw {
@@ -37,6 +38,7 @@ struct DecoderConfig {
   /// The tokens of all bad words together, and likewise of all stop words.
   int32_t max_word_tokens = 1024;
   int32_t max_biases = 1024;
+  int32_t max_drafts = 8;
 
   /// Added to every row: empty, or one value per token.
   std::vector<float> bias = {};
@@ -107,6 +109,15 @@ class DecodeLayer {
   /// Draws and commits one token per row. It is one kernel, allocates nothing and never waits, so
   /// a captured step serves any mix of requests.
   void step(const StepInputs& inputs, const Outputs& outputs, Stream stream = nullptr);
+
+  // Speculation, which docs/speculation.md describes. These too allocate nothing and never wait.
+
+  /// Draws each request's next draft with the request's own clocks. It commits nothing.
+  void draft(const DraftInputs& inputs, Stream stream = nullptr);
+  /// Drafts from each request's history. It commits nothing.
+  void lookUpDrafts(const LookupInputs& inputs, Stream stream = nullptr);
+  /// Commits each request's drafts as far as they stand, and one token more.
+  void verify(const VerifyInputs& inputs, const VerifyOutputs& outputs, Stream stream = nullptr);
 
   SlotState state(Slot slot, Stream stream = nullptr) const;
   std::vector<int32_t> tokens(Slot slot, Stream stream = nullptr) const;

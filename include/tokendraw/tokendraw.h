@@ -9,6 +9,7 @@
 #include "tokendraw/outputs.h"
 #include "tokendraw/request.h"
 #include "tokendraw/sample.h"
+#include "tokendraw/speculation.h"
 #include "tokendraw/tensor.h"
 #include "tokendraw/tensor_map.h"
 // IWYU pragma: end_exports

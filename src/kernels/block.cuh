@@ -99,6 +99,9 @@ struct BlockWorkers {
   static constexpr int32_t count() { return kThreads; }
   TD_SHARED static void sync() { __syncthreads(); }
   TD_SHARED static bool any(bool condition) { return __syncthreads_or(condition ? 1 : 0) != 0; }
+  TD_SHARED static int32_t sum(int32_t value) {
+    return static_cast<int32_t>(blockSum(static_cast<uint32_t>(value)));
+  }
   TD_SHARED static int32_t least(int32_t value) {
     constexpr auto kReverse = static_cast<uint32_t>(kLargestInt);
     return static_cast<int32_t>(blockMax(static_cast<uint32_t>(value) ^ kReverse) ^ kReverse);

@@ -13,6 +13,16 @@ namespace tokendraw::kernels::cuda {
 
 inline constexpr int kMaxClusterSize = 16;
 
+inline bool builtForHopper(const cudaFuncAttributes& kernel) { return kernel.ptxVersion >= 90; }
+
+/// Only for a kernel that is built for Hopper and calls `awaitPreviousKernel`.
+inline cudaLaunchAttribute earlyStart() {
+  cudaLaunchAttribute attribute{};
+  attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attribute.val.programmaticStreamSerializationAllowed = 1;
+  return attribute;
+}
+
 /// A kernel may start before the one ahead of it ends, and must touch no global memory until this.
 TD_SHARED void awaitPreviousKernel() {
   TD_HOPPER(asm volatile("griddepcontrol.wait;" :: : "memory");)

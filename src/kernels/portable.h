@@ -106,6 +106,7 @@ struct OneWorker {
   static void sync() {}
   static bool any(bool condition) { return condition; }
   static int32_t least(int32_t value) { return value; }
+  static int32_t sum(int32_t value) { return value; }
 };
 
 #endif

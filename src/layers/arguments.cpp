@@ -39,6 +39,14 @@ const Argument& Argument::withElements(int64_t count) const {
   return must(tensor_.elements() == count, "have ", count, " elements");
 }
 
+const Argument& Argument::ofShape(const Shape& shape) const {
+  return tensor_ && tensor_.shape() != shape ? must(false, "have shape ", shape.toString()) : *this;
+}
+
+uint8_t* Argument::flags() const {
+  return static_cast<uint8_t*>(ofType({DataType::kBool, DataType::kUint8}).tensor_.raw());
+}
+
 void requireVocabSize(int64_t vocab_size) {
   require(vocab_size >= 1 && vocab_size <= kMaxVocabSize, "vocab_size must be in [1, ",
           kMaxVocabSize, "], got ", vocab_size);
@@ -84,6 +92,26 @@ kernels::LogitRows checkLogits(const Tensor& logits, int32_t vocab_size, Device 
           pitch,
           static_cast<int32_t>(rows),
           vocab_size == 0 ? static_cast<int32_t>(pitch) : vocab_size};
+}
+
+kernels::MaskRows checkMasks(const Tensor& words_of_rows, const Tensor& mask_rows,
+                             const kernels::LogitRows& logits, Device device) {
+  kernels::MaskRows masks;
+  masks.of_row = Argument("mask_rows", mask_rows)
+                     .reachableBy(device)
+                     .withElements(logits.rows)
+                     .pointer<int32_t>();
+  if (!words_of_rows) return masks;
+  const Argument mask("mask", words_of_rows);
+  mask.reachableBy(device).ofType({DataType::kInt32, DataType::kUint32}).ofRank(2);
+  const int64_t count = words_of_rows.shape()[0];
+  const int32_t words = kernels::maskWords(logits.vocab_size);
+  masks.pitch = words_of_rows.shape()[1];
+  mask.must(masks.pitch >= words, "have at least ", words, " columns")
+      .must(mask_rows || count >= logits.rows, "have at least ", logits.rows, " rows");
+  masks.words = static_cast<const uint32_t*>(words_of_rows.raw());
+  masks.count = static_cast<int32_t>(std::min<int64_t>(count, kernels::kLargestInt));
+  return masks;
 }
 
 kernels::OutputRows checkOutputs(const Outputs& outputs, int32_t rows, Device device) {

@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "kernels/draw/output_rows.h"
+#include "kernels/slots/step_job.h"
 #include "tokendraw/outputs.h"
 #include "utils/check.h"
 
@@ -26,6 +26,7 @@ class Argument {
   const Argument& ofType(std::initializer_list<DataType> types) const;
   const Argument& ofFloats() const;
   const Argument& ofRank(int rank) const;
+  const Argument& ofShape(const Shape& shape) const;
   const Argument& withElements(int64_t count) const;
 
   /// Refuses the tensor unless it is absent or `holds`. `parts` say what it must be.
@@ -39,6 +40,9 @@ class Argument {
   T* pointer() const {
     return static_cast<T*>(ofType({dataTypeOf<T>()}).tensor_.raw());
   }
+
+  /// Of bool or uint8.
+  uint8_t* flags() const;
 
   /// Reads the tensor if it is present, and else `all`.
   template <class T>
@@ -66,6 +70,9 @@ void requireProbability(std::string_view field, float value);
 
 /// Logits of shape [rows, pitch]. A `vocab_size` of 0 stands for the pitch.
 kernels::LogitRows checkLogits(const Tensor& logits, int32_t vocab_size, Device device);
+
+kernels::MaskRows checkMasks(const Tensor& words_of_rows, const Tensor& mask_rows,
+                             const kernels::LogitRows& logits, Device device);
 
 kernels::OutputRows checkOutputs(const Outputs& outputs, int32_t rows, Device device);
 

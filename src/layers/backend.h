@@ -45,6 +45,18 @@ void drawOn(Device device, const Job& job, int32_t threads, std::byte* scratch, 
   }
 }
 
+/// Calls `task.run(i)` for each i below `count`.
+template <class Task>
+void runOn(Device device, const Task& task, int32_t count, Stream stream) {
+  if (device == Device::kCpu || count == 0) {
+    for (int32_t i = 0; i < count; ++i) task.template run<kernels::OneWorker>(i);
+  } else if constexpr (gpu::kBuilt) {
+    launch(task, count, stream);
+  } else {
+    gpu::refuseAbsent();
+  }
+}
+
 /// Runs a decoder's jobs and tasks on its device.
 class Backend {
  public:
@@ -64,11 +76,7 @@ class Backend {
 
   template <class Task>
   void run(const Task& task, int32_t count, Stream stream) const {
-    if (device_ == Device::kCpu) {
-      for (int32_t i = 0; i < count; ++i) task.template run<kernels::OneWorker>(i);
-    } else if constexpr (gpu::kBuilt) {
-      launch(task, count, stream);
-    }
+    runOn(device_, task, count, stream);
   }
 
   /// Waits for the whole device, since replayed graphs may use the state on any stream.

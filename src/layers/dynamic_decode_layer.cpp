@@ -74,6 +74,18 @@ void DecodeLayer::step(const StepInputs& inputs, const Outputs& outputs, Stream 
   slots().step(inputs, outputs, stream);
 }
 
+void DecodeLayer::draft(const DraftInputs& inputs, Stream stream) {
+  slots().speculation().draft(inputs, stream);
+}
+
+void DecodeLayer::lookUpDrafts(const LookupInputs& inputs, Stream stream) {
+  slots().speculation().lookUp(inputs, stream);
+}
+
+void DecodeLayer::verify(const VerifyInputs& inputs, const VerifyOutputs& outputs, Stream stream) {
+  slots().speculation().verify(inputs, outputs, stream);
+}
+
 SlotState DecodeLayer::state(Slot slot, Stream stream) const { return slots().state(slot, stream); }
 
 std::vector<int32_t> DecodeLayer::tokens(Slot slot, Stream stream) const {

@@ -97,10 +97,6 @@ class Reader {
   const BatchShape& batch_;
 };
 
-uint8_t* flags(const Argument& argument) {
-  return static_cast<uint8_t*>(argument.ofType({DataType::kBool, DataType::kUint8}).tensor().raw());
-}
-
 void readWindow(const Reader& in, const Reader& out, const BatchShape& batch, ForwardArgs& args) {
   kernels::BatchWindow& window = args.job.window;
   const Argument output_ids = out.tensor("output_ids").required();
@@ -148,7 +144,7 @@ ForwardArgs readForwardArgs(const TensorMap& outputs, const TensorMap& inputs,
   job.bad_words = in.words("bad_words_list", true);
   job.stop_words = in.words("stop_words_list", false);
 
-  job.finished = flags(out.perRow("finished"));
+  job.finished = out.perRow("finished").flags();
   job.sequence_lengths = out.perRow("sequence_length").pointer<int32_t>();
   job.cum_log_probs = out.perRow("cum_log_probs").pointer<float>();
   job.status = out.perRow("status").pointer<Status>();
@@ -157,7 +153,7 @@ ForwardArgs readForwardArgs(const TensorMap& outputs, const TensorMap& inputs,
     log_probs.must(out.steps(log_probs) > generated, "have at least ", generated + 1, " steps");
     job.step_log_probs = log_probs.pointer<float>() + generated * batch.size;
   }
-  args.should_stop = flags(out.hostScalar("should_stop"));
+  args.should_stop = out.hostScalar("should_stop").flags();
   return args;
 }
 

@@ -39,8 +39,8 @@ kernels::SampleJob makeJob(const Tensor& logits, const SampleParams& params,
   job.min_p = checkPerRow<float>("min_p", params.min_p, rows, device, requireProbability);
   job.more_per_row =
       params.temperature.each || params.top_k.each || params.top_p.each || params.min_p.each;
-  job.sampling_for_all =
-      job.samplingOf(job.temperature.all, job.top_k.all, job.top_p.all, job.min_p.all);
+  job.sampling_for_all = kernels::Sampling::of(job.temperature.all, job.top_k.all, job.top_p.all,
+                                               job.min_p.all, job.logits.vocab_size);
   requireNotNegative("threads", params.threads);
   return job;
 }

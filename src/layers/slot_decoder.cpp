@@ -27,6 +27,7 @@ DecoderConfig checked(DecoderConfig config) {
   within("max_end_ids", config.max_end_ids, 0, kMaxCapacity);
   within("max_word_tokens", config.max_word_tokens, 0, kMaxCapacity);
   within("max_biases", config.max_biases, 0, kMaxCapacity);
+  within("max_drafts", config.max_drafts, 0, kMaxDrafts);
   requireNotNegative("threads", config.threads);
   require(config.bias.empty() || std::cmp_equal(config.bias.size(), config.vocab_size),
           "bias must be empty or have ", config.vocab_size, " values, got ", config.bias.size());
@@ -41,27 +42,7 @@ kernels::SlotLayout layoutFor(const DecoderConfig& config) {
   const int64_t list_values =
       config.max_end_ids + int64_t{4} * config.max_word_tokens + int64_t{2} * config.max_biases;
   return kernels::SlotLayout::of(config.vocab_size, config.max_length, list_values,
-                                 config.max_biases);
-}
-
-kernels::MaskRows checkMasks(const StepInputs& inputs, const kernels::LogitRows& logits,
-                             Device device) {
-  kernels::MaskRows masks;
-  masks.of_row = Argument("mask_rows", inputs.mask_rows)
-                     .reachableBy(device)
-                     .withElements(logits.rows)
-                     .pointer<int32_t>();
-  if (!inputs.mask) return masks;
-  const Argument mask("mask", inputs.mask);
-  mask.reachableBy(device).ofType({DataType::kInt32, DataType::kUint32}).ofRank(2);
-  const int64_t count = inputs.mask.shape()[0];
-  const int32_t words = kernels::maskWords(logits.vocab_size);
-  masks.pitch = inputs.mask.shape()[1];
-  mask.must(masks.pitch >= words, "have at least ", words, " columns")
-      .must(inputs.mask_rows || count >= logits.rows, "have at least ", logits.rows, " rows");
-  masks.words = static_cast<const uint32_t*>(inputs.mask.raw());
-  masks.count = static_cast<int32_t>(std::min<int64_t>(count, kernels::kLargestInt));
-  return masks;
+                                 config.max_biases, config.max_drafts);
 }
 
 }  // namespace
@@ -117,7 +98,7 @@ Slot SlotDecoder::fork(Slot slot, std::optional<uint64_t> seed, Stream stream) {
   requireEager("fork", stream);
   const Slot child = lowestFree();
   const uint64_t child_seed = seed ? *seed : freshSeed();
-  const int64_t state_bytes = store_.layout.merged_mask;
+  const int64_t state_bytes = store_.layout.nodes;
   copy(part<uint8_t>(child, 0, state_bytes), part<uint8_t>(slot, 0, state_bytes), stream);
   fill(part<uint64_t>(child, offsetof(SlotRecord, seed)), child_seed, stream);
   seeds_[child.index] = child_seed;
@@ -148,19 +129,28 @@ void SlotDecoder::append(Slot slot, std::span<const int32_t> tokens, Stream stre
 
 void SlotDecoder::step(const StepInputs& inputs, const Outputs& outputs, Stream stream) {
   const Device device = config_.device;
-  kernels::StepJob job;
+  kernels::StepJob job = emptyStep();
   job.logits = checkLogits(inputs.logits, config_.vocab_size, device);
-  job.store = store_;
   job.slots = Argument("slots", inputs.slots)
                   .required(job.logits.rows > 0)
                   .reachableBy(device)
                   .withElements(job.logits.rows)
                   .pointer<int32_t>();
-  job.masks = checkMasks(inputs, job.logits, device);
-  job.shared_bias = {bias_.tensor().raw(), DataType::kFp32};
+  job.masks = checkMasks(inputs.mask, inputs.mask_rows, job.logits, device);
   Argument("outputs.tokens", outputs.tokens).required(job.logits.rows > 0);
   job.outputs = checkOutputs(outputs, job.logits.rows, device);
   backend_.draw(job, stream);
+}
+
+SpeculationLayer SlotDecoder::speculation() const {
+  return {backend_, emptyStep(), config_.max_drafts};
+}
+
+kernels::StepJob SlotDecoder::emptyStep() const {
+  kernels::StepJob job;
+  job.store = store_;
+  job.shared_bias = {bias_.tensor().raw(), DataType::kFp32};
+  return job;
 }
 
 SlotState SlotDecoder::state(Slot slot, Stream stream) const {

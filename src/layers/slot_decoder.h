@@ -5,6 +5,7 @@
 
 #include "layers/backend.h"
 #include "layers/layer.h"
+#include "layers/speculation_layer.h"
 #include "layers/staging.h"
 
 namespace tokendraw {
@@ -23,12 +24,14 @@ class SlotDecoder {
   void rollBack(Slot slot, int32_t count, Stream stream);
   void append(Slot slot, std::span<const int32_t> tokens, Stream stream);
   void step(const StepInputs& inputs, const Outputs& outputs, Stream stream);
+  SpeculationLayer speculation() const;
 
   SlotState state(Slot slot, Stream stream) const;
   uint64_t seed(Slot slot) const;
   int32_t freeSlots() const;
 
  private:
+  kernels::StepJob emptyStep() const;
   Slot lowestFree() const;
   void requireTaken(Slot slot) const;
   void requireEager(const char* call, Stream stream) const;

@@ -117,7 +117,7 @@ TEST_P(Memory, ASlotStaysWithinItsBudget) {
   constexpr int32_t kVocabSize = 151936;
   for (const int32_t max_length : {256, 4096, 131072}) {
     DecoderConfig config = rig_.config(kVocabSize, 1, max_length);
-    config.max_biases = config.max_word_tokens = 0;
+    config.max_biases = config.max_word_tokens = config.max_drafts = 0;
     config.allocator = &rig_.allocator();
     const auto bytesWith = [&](int32_t slots) {
       config.max_slots = slots;

@@ -1,6 +1,8 @@
 // A step through a TensorMap: the history and progress lie in the host's own tensors.
 #pragma once
 
+#include <new>
+
 #include "kernels/draw/plan.h"
 #include "kernels/edits/ending.h"
 #include "tokendraw/device.h"
@@ -127,8 +129,7 @@ struct BatchJob {
   float* step_log_probs = nullptr;
   Status* status = nullptr;
 
-  TD_SHARED static void prepare(int32_t /*row*/, RowPlan& plan) { plan = RowPlan(); }
-  static constexpr bool preparedFully() { return false; }
+  TD_SHARED static void prepare(int32_t /*row*/, RowPlan& plan) { new (&plan) RowPlan; }
 
   template <class Workers>
   TD_SHARED void open(int32_t index, RowPlan& plan) const {

@@ -61,8 +61,14 @@ struct RoughTileClock {
 struct Clocks {
   uint64_t seed = 0;
   uint64_t position = 0;
-  /// Draws for different purposes at one position are independent. Sampling is 0.
-  uint32_t purpose = 0;
+  /// Draws for different purposes at one position are independent.
+  enum Purpose : uint32_t { kSampling, kAcceptance, kCorrection };
+  Purpose purpose = kSampling;
+
+  /// The position's uniform number in (0, 1) for accepting a draft.
+  TD_SHARED double acceptance() const {
+    return (Clocks{seed, position, kAcceptance}.tileWords(0).words[0] + 0.5) * 0x1p-32;
+  }
 
   TD_SHARED PhiloxWords tileWords(int32_t tile) const { return words(tile, 0); }
 

@@ -16,7 +16,8 @@
 //   trimList(n, floor, scale, p)    how much of the list top-p and a floor keep
 //   raceList(n, scale)              the winner of the list's first n
 //   writerIndex(), writerCount()    how the workers share the writing of a list
-//   plan(), rawValue(token), vocabSize()
+//   raceResidual(peak, p, residual) the winner under it, or `kNoToken` if it is empty
+//   plan(), value(token), rawValue(token), vocabSize()
 //
 // A row with `kQuick` has loops for the common cases alone. It makes no cuts, a race may give
 // `kNoToken` and a list 0, and `choose` then gives `kNoToken` for a full row to try again.
@@ -136,12 +137,25 @@ TD_SHARED Choice choose(Row& row, const Sampling& sampling, Needs needs, Rank pe
                                  : chooseFromRow(row, sampling, needs, peak, scale, floor);
 }
 
+/// The draft if rejection sampling accepts it, and else its correction.
 template <class Row>
-TD_SHARED void reportProcessed(Row& row, Needs needs, float top, Choice choice, Draw& draw) {
+TD_SHARED Rank judge(Row& row, Rank peak, Rank drafted, Draw& draw) {
+  const Distribution& target = draw.drawn_from;
+  const Residual residual(target, row.plan().proposal);
+  draw.accepted =
+      residual.accepts(valueOf(drafted), tokenOf(drafted), row.plan().clocks.acceptance());
+  if (draw.accepted) return drafted;
+  const Rank corrected = row.raceResidual(peak, target, residual);
+  if (corrected != kNoToken) return rankOf(row.value(tokenOf(corrected)), tokenOf(corrected));
+  // Only a draft that was not drawn from its logits can fail where they agree with the target's.
+  return row.race(peak, target.floor, target.scale, target.mass);
+}
+
+template <class Row>
+TD_SHARED void reportProcessed(Row& row, Needs needs, Rank peak, Choice choice, Draw& draw) {
   const RowPlan& plan = row.plan();
   const float temperature = plan.sampling.temperature;
-  const float value = valueOf(choice.winner);
-  const Scale scale{top, plan.sampling.factor};
+  const Scale scale{valueOf(peak), plan.sampling.factor};
   if (plan.wants.kept) {
     Tally kept = choice.kept.tally;
     if (needs.any(Needs::kUnmaskedCount)) {
@@ -149,11 +163,15 @@ TD_SHARED void reportProcessed(Row& row, Needs needs, float top, Choice choice, 
     } else if (kept.count == 0) {
       kept = row.tally(choice.kept.floor, scale);
     }
+    draw.drawn_from = {scale, choice.kept.floor, kept.mass};
+    if (plan.proposal.logits.data != nullptr) choice.winner = judge(row, peak, choice.winner, draw);
     draw.kept_size = kept.count;
     draw.sampled_logprob = choice.winner < choice.kept.floor
                                ? -kInfinity
-                               : Normalizer(scale, kept.mass).logprob(value);
+                               : Normalizer(scale, kept.mass).logprob(valueOf(choice.winner));
   }
+  draw.token = tokenOf(choice.winner);
+  const float value = valueOf(choice.winner);
   if (plan.wants.tempered) {
     draw.tempered_logprob =
         temperature == 0 ? 0
@@ -185,11 +203,11 @@ TD_SHARED void reportRaw(Row& row, Draw& draw) {
 
 /// The draw of a row that has its choice.
 template <class Row>
-TD_SHARED Draw report(Row& row, Needs needs, float top, Choice choice) {
+TD_SHARED Draw report(Row& row, Needs needs, Rank peak, Choice choice) {
   const int32_t given = row.plan().given_token;
-  if (given >= 0) choice.winner = rankOf(row.rawValue(given), given);
-  Draw draw{.token = tokenOf(choice.winner)};
-  reportProcessed(row, needs, top, choice, draw);
+  if (given >= 0) choice.winner = rankOf(row.value(given), given);
+  Draw draw;
+  reportProcessed(row, needs, peak, choice, draw);
   if (needs.any(Needs::kRaw)) reportRaw(row, draw);
   return draw;
 }

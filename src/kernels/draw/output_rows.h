@@ -52,6 +52,16 @@ struct OutputRows {
     }
   }
 
+  /// Moves the first `count` of a row's best tokens to an earlier row.
+  template <class Workers>
+  TD_SHARED void moveTop(int64_t from, int64_t to, int32_t count) const {
+    for (int32_t i = Workers::index(); from != to && i < count; i += Workers::count()) {
+      if (top_ids != nullptr) top_ids[to * top_width + i] = top_ids[from * top_width + i];
+      if (top_logprobs != nullptr)
+        top_logprobs[to * top_width + i] = top_logprobs[from * top_width + i];
+    }
+  }
+
  private:
   template <class T>
   TD_SHARED static void put(T* array, int64_t index, T value) {

@@ -9,11 +9,12 @@
 #pragma once
 
 #include "kernels/draw/clocks.h"
-#include "kernels/draw/weights.h"
+#include "kernels/draw/residual.h"
 #include "kernels/edits/bans.h"
 #include "kernels/edits/ending.h"
 #include "kernels/numbers.h"
 #include "tokendraw/request.h"
+#include "tokendraw/speculation.h"
 
 namespace tokendraw::kernels {
 
@@ -50,6 +51,16 @@ struct Sampling {
     log_min_p = value > 0 ? naturalLog(double{value}) : -kInfinity;
   }
 
+  TD_SHARED static Sampling of(float temperature, int64_t top_k, float top_p, float min_p,
+                               int32_t vocab_size) {
+    Sampling sampling;
+    sampling.setTemperature(temperature);
+    sampling.setTopK(top_k, vocab_size);
+    sampling.top_p = top_p;
+    sampling.setMinP(min_p);
+    return sampling;
+  }
+
   constexpr bool greedy() const { return temperature == 0 || top_k == 1 || top_p == 0; }
   constexpr bool hasMinP() const { return log_min_p > -kInfinity; }
 };
@@ -66,6 +77,8 @@ struct Edits {
   const uint32_t* mask = nullptr;
   /// Whether no mark raises a value. A tile whose best token is unmarked then keeps its maximum.
   bool marks_only_lower = false;
+  /// Drafts that the penalties count though the marks do not have them.
+  Ids pending = {};
 
   TD_SHARED bool any() const {
     return shared_bias.data != nullptr || marks.codes != nullptr || mask != nullptr;
@@ -99,6 +112,10 @@ struct RowPlan {
   Edits edits = {};
   Bans bans = {};
   Progress progress = {};
+  /// If it has logits, the given token is a draft to judge by rejection sampling.
+  Proposal proposal = {};
+  /// Room for the drafts that the row follows.
+  int32_t pending[kMaxDrafts];
 
   TD_SHARED bool edited() const { return edits.any() || bans.any(); }
 };
@@ -143,6 +160,7 @@ class Needs {
               when(wants.tempered, kExactMass | kReport | when(sampling.temperature > 0, kMass)) |
               when(plan.given_token >= 0, kGiven | kReport) |
               when(wants.top_count > kMaxListedTopK, kWideLooks);
+    flags_ |= when(plan.proposal.logits.data != nullptr, kTileClocks);
     const bool alike = (flags_ & (kRaw | kMass | kEdits)) == (kRaw | kMass);
     flags_ |= when(alike, when(sampling.temperature == 1, kRawIsProcessed));
   }
@@ -162,7 +180,9 @@ struct Draw {
   float tempered_logprob = kNotANumber;
   int32_t rank = 0;
   int32_t kept_size = 0;
-  int32_t top_count = 0;  ///< How many entries of `top_ids` and `top_logprobs` are written.
+  int32_t top_count = 0;         ///< How many entries of `top_ids` and `top_logprobs` are written.
+  bool accepted = false;         ///< Whether a proposal's draft stands.
+  Distribution drawn_from = {};  ///< If the kept set was wanted.
 };
 
 }  // namespace tokendraw::kernels

@@ -36,8 +36,12 @@ struct History {
   int32_t prompt_length = 0;
   int32_t padding = 0;
   int32_t length = 0;
+  /// The last of the `length` tokens, if they are drafts that are not committed.
+  Ids pending = {};
 
   TD_SHARED int32_t operator[](int32_t i) const {
+    const int32_t committed = length - pending.size;
+    if (i >= committed) return pending.data[i - committed];
     return data[int64_t{i < prompt_length ? i : i + padding} * stride];
   }
 

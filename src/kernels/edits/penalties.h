@@ -65,12 +65,29 @@ struct TokenMarks {
     return word & word >> 1 & 0x11111111;
   }
 
-  /// The edit of a token whose code is `kLookUp`. For any other it is `Penalties::apply`.
-  TD_SHARED float lookUp(float value, int32_t token, const Penalties& penalties) const {
-    uint32_t at = home(token);
-    while (entries[at].token != static_cast<uint32_t>(token)) at = next(at);
-    const uint32_t sightings = entries[at].sightings;
-    return penalties.apply(value + entries[at].bias, sightings == 0 ? 0 : 1 + sightings / 2);
+  /// A word of codes with `kLookUp` for the pending tokens that it covers.
+  TD_SHARED static uint32_t withPending(uint32_t word, int32_t index, Ids pending) {
+    for (int32_t i = 0; i < pending.size; ++i) {
+      const auto token = static_cast<uint32_t>(pending.data[i]);
+      if (token / kPerWord == static_cast<uint32_t>(index)) word |= kLookUp << shiftOf(token);
+    }
+    return word;
+  }
+
+  /// The edit of any token. For one whose code is not `kLookUp`, `Penalties::apply` is quicker.
+  TD_SHARED float lookUp(float value, int32_t token, const Penalties& penalties,
+                         Ids pending) const {
+    uint32_t seen = codeAt(codes[token / kPerWord], token % kPerWord);
+    if (seen == kLookUp) {
+      uint32_t at = home(token);
+      while (entries[at].token != static_cast<uint32_t>(token)) at = next(at);
+      value += entries[at].bias;
+      seen = entries[at].sightings == 0 ? 0 : 1 + entries[at].sightings / 2;
+    }
+    for (int32_t i = 0; i < pending.size; ++i) {
+      if (pending.data[i] == token) seen = larger(seen, 1U) + 1;
+    }
+    return penalties.apply(value, seen);
   }
 
   /// Records one occurrence. Unless `kAlone`, workers may call it at the same time.
@@ -124,7 +141,7 @@ struct TokenMarks {
   }
 
  private:
-  TD_SHARED static uint32_t shiftOf(int32_t token) { return token % kPerWord * 4; }
+  TD_SHARED static uint32_t shiftOf(uint32_t token) { return token % kPerWord * 4; }
 
   TD_SHARED uint32_t home(int32_t token) const {
     const uint32_t hash = static_cast<uint32_t>(token) * 0x9E3779B1U;

@@ -1,5 +1,6 @@
 #include "kernels/instances/jobs.h"
 #include "kernels/slots/slot_tasks.h"
+#include "kernels/speculation/tasks.h"
 #include "kernels/task.cuh"
 
 namespace tokendraw::kernels {
@@ -19,7 +20,17 @@ void drawByType(const Job& job, Stream stream) {
 void launch(const SampleJob& job, Stream stream) { drawByType(job, stream); }
 void launch(const StepJob& job, Stream stream) { drawByType(EditingJob(job), stream); }
 void launch(const BatchJob& job, Stream stream) { drawByType(EditingJob(job), stream); }
+void launch(const SpeculationJob& job, Stream stream) { drawByType(EditingJob(job), stream); }
 
+void launch(const AcceptTask& task, int32_t count, Stream stream) {
+  cuda::launchTask(task, count, stream);
+}
+void launch(const LookupTask& task, int32_t count, Stream stream) {
+  cuda::launchTask(task, count, stream);
+}
+void launch(const AcceptTokensTask& task, int32_t count, Stream stream) {
+  cuda::launchTask(task, count, stream);
+}
 void launch(const RewindTask& task, int32_t count, Stream stream) {
   cuda::launchTask(task, count, stream);
 }

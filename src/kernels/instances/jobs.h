@@ -3,43 +3,48 @@
 
 #include "kernels/batch/batch_job.h"
 #include "kernels/sample/sample_job.h"
-#include "kernels/slots/step_job.h"
+#include "kernels/speculation/speculation_job.h"
 
 namespace tokendraw::kernels {
 
-/// Either job that has edits. One kernel serves both, which saves a third of the build.
+/// Any job that has edits. One kernel serves them all, which halves the build.
 class EditingJob {
  public:
   static constexpr bool kEdits = true;
 
-  explicit EditingJob(const StepJob& job) : logits(job.logits), is_step_(true), step_(job) {}
-  explicit EditingJob(const BatchJob& job) : logits(job.logits), is_step_(false), batch_(job) {}
+  explicit EditingJob(const StepJob& job) : logits(job.logits), kind_(kStep), step_(job) {}
+  explicit EditingJob(const BatchJob& job) : logits(job.logits), kind_(kBatch), batch_(job) {}
+  explicit EditingJob(const SpeculationJob& job)
+      : logits(job.logits), kind_(kSpeculation), speculation_(job) {}
 
-  TD_SHARED void prepare(int32_t row, RowPlan& plan) const {
-    is_step_ ? StepJob::prepare(row, plan) : BatchJob::prepare(row, plan);
-  }
-
-  static constexpr bool preparedFully() {
-    return StepJob::preparedFully() && BatchJob::preparedFully();
-  }
+  /// They all start from the defaults.
+  TD_SHARED static void prepare(int32_t row, RowPlan& plan) { StepJob::prepare(row, plan); }
+  static constexpr bool preparedFully() { return false; }
 
   template <class Workers>
   TD_SHARED void open(int32_t row, RowPlan& plan) const {
-    is_step_ ? step_.open<Workers>(row, plan) : batch_.open<Workers>(row, plan);
+    visit([&](const auto& job) { job.template open<Workers>(row, plan); });
   }
 
   template <class Workers>
   TD_SHARED void close(int32_t row, const RowPlan& plan, const Draw& draw) const {
-    is_step_ ? step_.close<Workers>(row, plan, draw) : batch_.close<Workers>(row, plan, draw);
+    visit([&](const auto& job) { job.template close<Workers>(row, plan, draw); });
   }
 
   LogitRows logits;
 
  private:
-  bool is_step_;
+  template <class Visit>
+  TD_SHARED void visit(Visit call) const {
+    if (kind_ == kStep) return call(step_);
+    return kind_ == kBatch ? call(batch_) : call(speculation_);
+  }
+
+  enum { kStep, kBatch, kSpeculation } kind_;
   union {
     StepJob step_;
     BatchJob batch_;
+    SpeculationJob speculation_;
   };
 };
 

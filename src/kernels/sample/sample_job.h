@@ -28,6 +28,7 @@ struct SampleJob {
   TD_SHARED void prepare(int32_t row, RowPlan& plan) const {
     plan.sampling = sampling_for_all;
     plan.given_token = given.each != nullptr ? 0 : -1;
+    plan.proposal.logits.data = nullptr;
     plan.wants = outputs.wants(row, outputs.top_width);
   }
 
@@ -48,15 +49,6 @@ struct SampleJob {
 
   TD_SHARED bool preparedFully() const { return !more_per_row; }
 
-  TD_SHARED Sampling samplingOf(float row_temperature, int64_t k, float p, float least) const {
-    Sampling sampling;
-    sampling.setTemperature(row_temperature);
-    sampling.setTopK(k, logits.vocab_size);
-    sampling.top_p = p;
-    sampling.setMinP(least);
-    return sampling;
-  }
-
  private:
   /// Returns whether the values are valid.
   TD_SHARED bool readMore(int32_t row, RowPlan& plan) const {
@@ -65,7 +57,7 @@ struct SampleJob {
     const float p = top_p[row];
     const float least = min_p[row];
     const int64_t token = given[row];
-    plan.sampling = samplingOf(row_temperature, k, p, least);
+    plan.sampling = Sampling::of(row_temperature, k, p, least, logits.vocab_size);
     if (given.each != nullptr) plan.given_token = static_cast<int32_t>(token);
     return validTemperature(row_temperature) && validTopK(k) && validProbability(p) &&
            validProbability(least) && token >= 0 && token < logits.vocab_size;

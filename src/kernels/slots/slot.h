@@ -43,16 +43,23 @@ struct alignas(16) SlotRecord {
   int32_t top_logprobs = 0;
 };
 
+/// What a slot keeps, during a call, for one of its rows. A mask follows it.
+struct alignas(16) NodeScratch {
+  Draw draw;
+  Distribution proposed;
+};
+
 /// Where each part of a slot lies, in bytes from its start.
 struct SlotLayout {
   int64_t sums = 0;  ///< The running sum after each generated token, for rolling back.
   int64_t codes = 0;
   int64_t entries = 0;
-  int64_t merged_mask = 0;
+  int64_t nodes = 0;  ///< From here on, all is scratch.
+  int64_t node_size = 0;
   int64_t size = 0;
 
   static constexpr SlotLayout of(int32_t vocab_size, int32_t max_length, int64_t list_values,
-                                 int32_t max_biases) {
+                                 int32_t max_biases, int32_t max_drafts) {
     constexpr int64_t kAlignment = 128;
     SlotLayout layout;
     const auto take = [&](int64_t count, int64_t element_size) {
@@ -65,7 +72,10 @@ struct SlotLayout {
     layout.codes = take(TokenMarks::codeWords(vocab_size), sizeof(uint32_t));
     layout.entries =
         take(TokenMarks::capacityFor(max_biases, max_length), sizeof(TokenMarks::Entry));
-    layout.merged_mask = take(maskWords(vocab_size), sizeof(uint32_t));
+    layout.nodes = take(1, sizeof(NodeScratch));
+    take(maskWords(vocab_size), sizeof(uint32_t));
+    layout.node_size = layout.size - layout.nodes;
+    take(max_drafts, layout.node_size);
     return layout;
   }
 };
@@ -91,10 +101,18 @@ class SlotView {
             part<TokenMarks::Entry>(layout_.entries), record_.mark_capacity};
   }
 
-  TD_SHARED Bans bans() const {
-    const bool too_short = history().generated() < record_.min_new_tokens;
-    return {history(), words(record_.bad_words), too_short ? ids(record_.end_ids) : Ids{},
-            record_.ngram_size, part<uint32_t>(layout_.merged_mask)};
+  TD_SHARED NodeScratch& node(int32_t index) const {
+    return *part<NodeScratch>(layout_.nodes + index * layout_.node_size);
+  }
+
+  /// For a row that follows the history and then the `pending` drafts.
+  TD_SHARED Bans bans(int32_t node_index, Ids pending) const {
+    History past = history();
+    past.length += pending.size;
+    past.pending = pending;
+    const bool too_short = past.generated() < record_.min_new_tokens;
+    return {past, words(record_.bad_words), too_short ? ids(record_.end_ids) : Ids{},
+            record_.ngram_size, reinterpret_cast<uint32_t*>(&node(node_index) + 1)};
   }
 
   TD_SHARED Progress progress() const {

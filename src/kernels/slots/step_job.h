@@ -1,6 +1,8 @@
 // A step through slots: each row's parameters and history come from its slot.
 #pragma once
 
+#include <new>
+
 #include "kernels/draw/output_rows.h"
 #include "kernels/slots/slot.h"
 #include "tokendraw/device.h"
@@ -12,6 +14,8 @@ struct MaskRows {
   int64_t pitch = 0;
   int32_t count = 0;
   const int32_t* of_row = nullptr;
+
+  TD_SHARED bool valid(int32_t index) const { return index >= -1 && index < count; }
 
   /// -1 for none.
   TD_SHARED int32_t indexFor(int32_t row) const {
@@ -30,33 +34,49 @@ struct StepJob {
   Floats shared_bias;  ///< Padded to whole tiles.
   OutputRows outputs;
 
-  TD_SHARED static void prepare(int32_t /*row*/, RowPlan& plan) { plan = RowPlan(); }
-  static constexpr bool preparedFully() { return false; }
+  TD_SHARED static void prepare(int32_t /*row*/, RowPlan& plan) { new (&plan) RowPlan; }
 
   template <class Workers>
   TD_SHARED void open(int32_t row, RowPlan& plan) const {
     const int32_t slot = slots[row];
     const int32_t mask = masks.indexFor(row);
-    bool repeated = false;
-    for (int32_t other = Workers::index(); other < logits.rows; other += Workers::count()) {
-      repeated |= slots[other] == slot && other != row;
-    }
-    repeated = Workers::any(repeated);
+    const bool bad = Workers::any(misplaced<Workers>(row, logits.rows));
     if (Workers::index() != 0) return;
-
     plan.status = slot == -1 ? Status::kIdle : Status::kBadInput;
-    if (repeated || !inRange(slot, store.slots) || mask < -1 || mask >= masks.count) return;
-    const SlotView view = store[slot];
+    if (!bad && masks.valid(mask)) describe(store[slot], slot, row, mask, 0, {}, plan);
+  }
+
+  template <class Workers>
+  TD_SHARED void close(int32_t row, const RowPlan& plan, const Draw& draw) const {
+    if (plan.owner < 0) return outputs.write<Workers>(row, draw, {plan.status}, kNotANumber);
+    conclude<Workers>(store[plan.owner], plan.progress, draw, plan.wants.logprob, row);
+  }
+
+  /// Whether one of `count` entries of `slots` is no slot, or is repeated in this worker's share.
+  template <class Workers>
+  TD_SHARED bool misplaced(int32_t entry, int32_t count) const {
+    const int32_t slot = slots[entry];
+    bool bad = !inRange(slot, store.slots);
+    for (int32_t other = Workers::index(); other < count; other += Workers::count()) {
+      bad |= slots[other] == slot && other != entry;
+    }
+    return bad;
+  }
+
+  /// Plans a row of a slot that follows the `pending` drafts. A free slot leaves the status alone.
+  TD_SHARED void describe(const SlotView& view, int32_t slot, int32_t row, int32_t mask,
+                          int32_t node, Ids pending, RowPlan& plan) const {
     const SlotRecord& record = view.record();
     plan.sampling = record.sampling;
-    plan.clocks = {record.seed, static_cast<uint64_t>(record.history.size)};
+    plan.clocks = {record.seed, static_cast<uint64_t>(record.history.size + pending.size)};
     plan.edits = {shared_bias,
-                  tileCount(logits.vocab_size) * kTileSize,
+                  tileCount(store.vocab_size) * kTileSize,
                   view.marks(),
                   record.penalties,
                   mask >= 0 ? masks.words + mask * masks.pitch : nullptr,
-                  record.penalties.onlyLower() && record.biased_ids.size == 0};
-    plan.bans = view.bans();
+                  record.penalties.onlyLower() && record.biased_ids.size == 0,
+                  record.penalties.any() ? pending : Ids{}};
+    plan.bans = view.bans(node, pending);
     plan.progress = view.progress();
     if (record.logprobs) {
       plan.wants = outputs.wants(row, record.top_logprobs);
@@ -67,19 +87,19 @@ struct StepJob {
     plan.owner = slot;
   }
 
+  /// Commits a draw's token or its failure, reports it in `row`, and returns the progress then.
   template <class Workers>
-  TD_SHARED void close(int32_t row, const RowPlan& plan, const Draw& draw) const {
-    if (plan.owner < 0) return outputs.write<Workers>(row, draw, {plan.status}, kNotANumber);
-    const SlotView view = store[plan.owner];
-    Progress progress = plan.progress;
+  TD_SHARED Progress conclude(const SlotView& view, Progress progress, const Draw& draw,
+                              bool logprobs, int32_t row) const {
     if (draw.status == Status::kRunning) {
-      progress = view.commit<Workers>(progress, draw.token, plan.wants.logprob ? draw.logprob : 0);
-    } else if (plan.status == Status::kRunning) {
+      progress = view.commit<Workers>(progress, draw.token, logprobs ? draw.logprob : 0);
+    } else if (progress.ending.status == Status::kRunning) {
       progress.ending = {draw.status};
       if (Workers::index() == 0) view.stored().ending = progress.ending;
     }
-    const float sum = plan.wants.logprob ? static_cast<float>(progress.cum_logprob) : kNotANumber;
+    const float sum = logprobs ? static_cast<float>(progress.cum_logprob) : kNotANumber;
     outputs.write<Workers>(row, draw, progress.ending, sum);
+    return progress;
   }
 };
 

@@ -132,6 +132,16 @@ HWY_INLINE uint32_t bitsOfMask(D tag, hn::Mask<D> lanes) {
 void applyMarks(const Edits& edits, int32_t first, Tile& tile) {
   constexpr int32_t kPerWord = TokenMarks::kPerWord;
   const uint32_t* words = edits.marks.codes + first / kPerWord;
+  uint32_t with_pending[kTileSize / kPerWord];
+  if (edits.pending.size > 0) {
+    const auto in_tile = [&](int32_t token) { return tileOf(token) == tileOf(first); };
+    if (std::any_of(edits.pending.data, edits.pending.data + edits.pending.size, in_tile)) {
+      for (int32_t i = 0; i < kTileSize / kPerWord; ++i) {
+        with_pending[i] = TokenMarks::withPending(words[i], first / kPerWord + i, edits.pending);
+      }
+      words = with_pending;
+    }
+  }
   uint32_t unmarked = 0;
   for (size_t i = 0; i < kTileSize / kPerWord; i += hn::Lanes(WordTag())) {
     const auto zero = hn::Eq(hn::LoadU(WordTag(), words + i), hn::Zero(WordTag()));
@@ -149,7 +159,8 @@ void applyMarks(const Edits& edits, int32_t first, Tile& tile) {
     }
     for (uint32_t left = look_ups; left != 0; left &= left - 1) {
       const int32_t i = std::countr_zero(left) / 4;
-      values[i] = edits.marks.lookUp(values[i], first + at * kPerWord + i, penalties);
+      values[i] =
+          edits.marks.lookUp(values[i], first + at * kPerWord + i, penalties, edits.pending);
     }
   }
 }

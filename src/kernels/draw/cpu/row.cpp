@@ -136,7 +136,8 @@ Mass Row::estimateMass(Rank floor, Scale scale, Mass goal, Mass doubt) const {
   return mass;
 }
 
-Rank Row::race(Rank peak, Rank floor, Scale scale, Mass /*mass*/) {
+template <class Transform>
+Rank Row::raceUnder(Rank peak, Rank floor, Scale scale, const Transform& transform) {
   const Threshold threshold(floor);
   int32_t luckiest = 0;
   for (int32_t tile = 0; tile < tiles_; ++tile) {
@@ -148,7 +149,9 @@ Rank Row::race(Rank peak, Rank floor, Scale scale, Mass /*mass*/) {
   }
 
   Contender best;
-  const auto needed = [&] { return larger(best.score, kLeastWinningScore) - 2 * kScoreMargin; };
+  const auto needed = [&] {
+    return larger(best.score, Transform::kLeastWinner) - 2 * kScoreMargin;
+  };
   const auto visit = [&](int32_t tile) {
     if (bounds_[tile] < needed()) return;
     bounds_[tile] = -kInfinity;
@@ -160,11 +163,13 @@ Rank Row::race(Rank peak, Rank floor, Scale scale, Mass /*mass*/) {
     Rank* end = loops_.collect(values, tile * kTileSize, hopeful, list_);
     if (end != list_) std::iter_swap(list_, std::max_element(list_, end));
     for (const Rank rank : std::span(list_, end)) {
-      const float log2_weight = scale.log2Weight(valueOf(rank));
-      if (log2_weight + lead < needed()) continue;
+      if (scale.log2Weight(valueOf(rank)) + lead < needed()) continue;
       const int32_t token = tokenOf(rank);
+      const Entrant entrant = transform(valueOf(rank), token);
+      if (entrant.log2_weight == -kInfinity) continue;
       const float clock = clocks_[tile].of(token, plan_.clocks.tokenWord(token));
-      best.meet({rank, roughScore(log2_weight, clock)}, plan_.clocks, plan_.sampling.temperature);
+      best.meet({rankOf(entrant.value, token), roughScore(entrant.log2_weight, clock)},
+                plan_.clocks, Transform::temperature(plan_.sampling.temperature));
     }
   };
   // These two set a score that dismisses most tiles unseen.
@@ -172,6 +177,20 @@ Rank Row::race(Rank peak, Rank floor, Scale scale, Mass /*mass*/) {
   visit(luckiest);
   for (int32_t tile = 0; tile < tiles_; ++tile) visit(tile);
   return best.rank;
+}
+
+Rank Row::race(Rank peak, Rank floor, Scale scale, Mass /*mass*/) {
+  return raceUnder(peak, floor, scale, Unchanged{scale});
+}
+
+Rank Row::raceResidual(Rank peak, const Distribution& target, const Residual& residual) {
+  return raceUnder(peak, target.floor, target.scale, residual);
+}
+
+float Row::value(int32_t token) const {
+  Tile values;
+  load(View::kProcessed, tileOf(token), values);
+  return values.at[token % kTileSize];
 }
 
 void Row::sortList(int32_t count) {
@@ -246,7 +265,7 @@ Draw drawRow(Floats logits, int32_t vocab_size, RowPlan& plan, std::byte* scratc
   Row row(logits, vocab_size, plan, needs, scratch);
   const Rank peak = row.peak(View::kProcessed);
   if (const Status status = statusOfRow(valueOf(peak)); status != Status::kRunning) return {status};
-  return report(row, needs, valueOf(peak), choose(row, plan.sampling, needs, peak));
+  return report(row, needs, peak, choose(row, plan.sampling, needs, peak));
 }
 
 }  // namespace tokendraw::kernels::cpu

@@ -18,6 +18,7 @@ class Row {
 
   const RowPlan& plan() const { return plan_; }
   int32_t vocabSize() const { return vocab_size_; }
+  float value(int32_t token) const;
   float rawValue(int32_t token) const { return readLogit(logits_[token]); }
   static int32_t writerIndex() { return 0; }
   static int32_t writerCount() { return 1; }
@@ -32,6 +33,7 @@ class Row {
   Tally tally(Rank floor, Scale scale) const;
   Mass estimateMass(Rank floor, Scale scale, Mass goal, Mass doubt) const;
   Rank race(Rank peak, Rank floor, Scale scale, Mass mass);
+  Rank raceResidual(Rank peak, const Distribution& target, const Residual& residual);
 
   Rank cutByCount(float top, int32_t count);
   Cut cutByMass(Rank floor, Scale scale, Mass goal);
@@ -52,6 +54,8 @@ class Row {
   void edit(int32_t tile, Tile& values) const;
   template <class Visit>
   void lookFrom(View view, Rank floor, Visit visit) const;
+  template <class Transform>
+  Rank raceUnder(Rank peak, Rank floor, Scale scale, const Transform& transform);
   void sortList(int32_t count);
   int32_t collect(View view, Rank floor);
   Tally listPrefix(int32_t count, Rank floor, Scale scale, Mass goal) const;

@@ -25,7 +25,7 @@ __device__ __noinline__ void finishRow(const Job& job, Rank peak, Choice choice)
   draw.status = plan.status == Status::kRunning ? statusOfRow(valueOf(peak)) : plan.status;
   if (draw.status == Status::kRunning) {
     if (choice.winner == kNoToken) choice = chooseFully<Reader>(peak);
-    draw = report(row, needs, valueOf(peak), choice);
+    draw = report(row, needs, peak, choice);
   }
   if (clusterRank() == 0) job.template close<BlockWorkers>(clusterIndex(), plan, draw);
 }

@@ -35,7 +35,7 @@ const DrawLauncher::Limits& DrawLauncher::limitsOfCurrentDevice() {
     limits.shared_bytes -= static_cast<int>(kernel.sharedSizeBytes);
     checked(cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                  limits.shared_bytes));
-    limits.hopper = kernel.ptxVersion >= 90;
+    limits.hopper = builtForHopper(kernel);
     if (!limits.hopper) return;
     checked(cudaFuncSetAttribute(kernel_, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
     const cudaLaunchConfig_t widest{dim3(kMaxClusterSize),
@@ -62,8 +62,7 @@ void DrawLauncher::launch(const void* job, const LogitRows& logits, size_t share
       std::min(clusterSizeFor(logits, limits.multiprocessors), limits.cluster_size);
 
   std::array<cudaLaunchAttribute, 2> attributes{};
-  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[0] = earlyStart();
   attributes[1].id = cudaLaunchAttributeClusterDimension;
   attributes[1].val.clusterDim = {cluster_size, 1, 1};
   const unsigned used = !limits.hopper ? 0 : cluster_size == 1 ? 1 : 2;

@@ -84,7 +84,8 @@ TD_SHARED int gatherGroups(const Reader& reader, int most_tiles, Wanted wanted, 
 #pragma unroll 1
     for (int at = 0; at < picked.count() && !crowded; at += kBatch) {
       const auto groups = picked.groups<kBatch>(at);
-      const auto loaded = reader.load(groups);
+      auto loaded = reader.load(groups);
+      reader.addPending(loaded.edits, groups);
       bool reaches[kBatch];
       int place[kBatch];
       int count = 0;

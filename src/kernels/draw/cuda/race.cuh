@@ -25,10 +25,10 @@ struct ListedField {
 
 /// The tokens of a floor in the gathered groups, or in all if those overflowed. An item is half a
 /// group, the tokens of one Philox call.
-template <class Reader>
+template <class Reader, class Transform>
 struct GroupField {
   Reader reader;
-  Scale scale;
+  Transform transform;
   Threshold threshold;
   int count = 0;
 
@@ -51,9 +51,10 @@ struct GroupField {
 #pragma unroll
     for (int n = 0; n < kHalf; ++n) {
       const float value = (i & 1) != 0 ? values.at[kHalf + n] : values.at[n];
+      const Entrant entrant = transform(value, first + n);
       const float score =
-          roughScore(scale.log2Weight(value), tile_clock.of(first + n, random.words[n]));
-      enter(value, first + n, threshold.admits(value, first + n) ? score : -kInfinity);
+          roughScore(entrant.log2_weight, tile_clock.of(first + n, random.words[n]));
+      enter(entrant.value, first + n, threshold.admits(value, first + n) ? score : -kInfinity);
     }
   }
 };
@@ -98,21 +99,21 @@ TD_SHARED Leader raceRoughly(const Field& field) {
           static_cast<float>(leader / kThreads) / kSteps - kOffset};
 }
 
-/// The winner among `champion` and a field.
+/// A field's winner, or `kNoToken` if no token has a chance.
 template <class Field>
-TD_SHARED Rank raceExactly(const Field& field, Rank champion) {
+TD_SHARED Rank raceExactly(const Field& field, float temperature) {
   const RowPlan& plan = workspace().plan;
-  const float temperature = plan.sampling.temperature;
   Contender own;
   const auto enter = [&](float value, int token, float score) {
-    if (score >= kLeastWinningScore)
-      own.meet({rankOf(value, token), score}, plan.clocks, temperature);
+    if (score > -kInfinity) own.meet({rankOf(value, token), score}, plan.clocks, temperature);
   };
   for (int i = threadIndex(); i < field.size(); i += kThreads) field.visit(i, enter);
   const float top_score = blockMaximum(own.score);
   forgetGroups();
+  Rank champion = kNoToken;
   for (bool standing = own.rank != kNoToken && own.score >= top_score - kScoreMargin;;) {
-    standing = standing && winsExactly(own.rank, champion, plan.clocks, temperature);
+    standing = standing &&
+               (champion == kNoToken || winsExactly(own.rank, champion, plan.clocks, temperature));
     const Rank challenger = blockMax(standing ? own.rank : kNoToken);
     if (challenger == kNoToken) return champion;
     champion = challenger;
@@ -122,13 +123,14 @@ TD_SHARED Rank raceExactly(const Field& field, Rank champion) {
 /// The race over the tokens of a floor. Given a score to reach, it gathers the groups that their
 /// tile's earliest clock would carry that far, and only those get clocks of their own. It starts
 /// from a guess at the winner's score, and lowers that until some token reaches it.
-template <class Reader>
+template <class Reader, class Transform>
 class TileRace {
  public:
-  TD_SHARED TileRace(const Reader& reader, Rank floor, Scale scale)
-      : lowest_(valueOf(floor)), field_{reader, scale, Threshold(floor)} {}
+  TD_SHARED TileRace(const Reader& reader, Rank floor, Scale scale, const Transform& transform)
+      : lowest_(valueOf(floor)), scale_(scale), field_{reader, transform, Threshold(floor)} {}
 
-  /// Gives up, with `kNoToken`, on a close race. `mass` is roughly that of the floor, or 0.
+  /// Gives up, with `kNoToken`, on a close race or a very low score. `mass` is roughly that of the
+  /// floor, or 0.
   TD_SHARED Rank runRoughly(Mass mass) {
     constexpr int kMostTilesIfPeaked = 12;
     constexpr float kRetreat = 1.25F;
@@ -140,16 +142,25 @@ class TileRace {
         continue;
       }
       const Leader leader = raceRoughly(field_);
-      if (leader.score >= needed + kSlack || needed < kLeastWinningScore - kRetreat)
-        return leader.rank;
+      if (leader.score >= needed + kSlack) return leader.rank;
+      if (needed < kLeastGuess) {
+        field_.count = kLargestInt;
+        return kNoToken;
+      }
       needed = fmaxf(leader.score - 2 * kSlack, needed - kRetreat);
     }
   }
 
-  /// Settles what `runRoughly` gave up on. `champion` is any token of the floor.
-  TD_SHARED Rank runExactly(Rank champion) const { return raceExactly(field_, champion); }
+  /// Gives `kNoToken` only if no token has a chance.
+  TD_SHARED Rank run(Mass mass) {
+    __syncthreads();
+    const Rank winner = runRoughly(mass);
+    const float temperature = Transform::temperature(workspace().plan.sampling.temperature);
+    return winner != kNoToken ? winner : raceExactly(field_, temperature);
+  }
 
  private:
+  static constexpr float kLeastGuess = -12;
   static constexpr float kSlack = 2 * kScoreMargin;
   /// Tokens of mass 1, or the best alone, reach this 19 times in 20.
   static constexpr float kPeakedGuess = -1.6F;
@@ -162,7 +173,7 @@ class TileRace {
   /// No token of the tile scores more.
   TD_SHARED float bound(int tile) const {
     const float maximum = maximumOf(View::kProcessed, tile);
-    const float score = field_.scale.log2Weight(maximum) + leadOf(tile);
+    const float score = scale_.log2Weight(maximum) + leadOf(tile);
     return field_.threshold.reaches(maximum, tile) ? score : -kInfinity;
   }
 
@@ -182,13 +193,14 @@ class TileRace {
   TD_SHARED void gather(float needed, int most_tiles) {
     const auto wanted = [&](int tile) { return bound(tile) >= needed; };
     const auto leastOf = [&](int tile) {
-      return fmaxf(lowest_, field_.scale.valueAt(needed - leadOf(tile)));
+      return fmaxf(lowest_, scale_.valueAt(needed - leadOf(tile)));
     };
     field_.count = gatherGroups(field_.reader, most_tiles, wanted, leastOf);
   }
 
   float lowest_;
-  GroupField<Reader> field_;
+  Scale scale_;
+  GroupField<Reader, Transform> field_;
 };
 
 }  // namespace tokendraw::kernels::cuda

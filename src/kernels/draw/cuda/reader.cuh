@@ -51,7 +51,8 @@ TD_SHARED Values applyMarks(Values values, int group, uint32_t codes) {
   while (look_ups != 0) {
     const int at = highestBit(look_ups) / 4;
     look_ups ^= 1U << 4 * at;
-    const float value = edits.marks.lookUp(values.pick(at), group * kPerLane + at, penalties);
+    const float value =
+        edits.marks.lookUp(values.pick(at), group * kPerLane + at, penalties, edits.pending);
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i) values.at[i] = at == i ? value : values.at[i];
   }
@@ -106,6 +107,7 @@ class Reader {
     mask_ = reinterpret_cast<const uint8_t*>(edits.mask);
     biased_ = edits.shared_bias.data != nullptr;
     marks_raise_ = !edits.marks_only_lower;
+    pending_ = edits.pending.size > 0;
   }
 
   TD_SHARED const RowShape& row() const { return row_; }
@@ -141,6 +143,22 @@ class Reader {
   template <int kCount>
   TD_SHARED Loaded<kCount> load(const Several<int, kCount>& groups) const {
     return {loadLogits(groups), loadEdits(groups)};
+  }
+
+  /// Marks the drafts that the row follows. It is apart from the loads, since it waits for them.
+  template <int kCount>
+  TD_SHARED void addPending(Several<GroupEdits, kCount>& edits,
+                            const Several<int, kCount>& groups) const {
+    if (!pending_) return;
+    const Ids pending = workspace().plan.edits.pending;
+#pragma unroll 1
+    for (int i = 0; i < pending.size; ++i) {
+#pragma unroll
+      for (int n = 0; n < kCount; ++n) {
+        edits.at[n].codes =
+            TokenMarks::withPending(edits.at[n].codes, groups.at[n], {pending.data + i, 1});
+      }
+    }
   }
 
   /// Masks the rest of a group that the row's end cuts.
@@ -179,6 +197,7 @@ class Reader {
 #pragma unroll
     for (int n = 0; n < kCount; ++n) values.at[n] = loaded.logits.at[n].unpack();
     if (codes_ == nullptr && mask_ == nullptr && !biased_) return values;
+    addPending(loaded.edits, groups);
 #pragma unroll
     for (int n = 0; n < kCount; ++n) {
       values.at[n] = kEditing == Editing::kInline
@@ -203,6 +222,7 @@ class Reader {
   const uint8_t* mask_ = nullptr;
   bool biased_ = false;
   bool marks_raise_ = false;
+  bool pending_ = false;
 };
 
 }  // namespace tokendraw::kernels::cuda

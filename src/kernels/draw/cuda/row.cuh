@@ -43,7 +43,7 @@ class QuickRow {
   }
 
   TD_SHARED Rank race(Rank /*peak*/, Rank floor, Scale scale, Mass mass) const {
-    return TileRace<Reader>(reader(View::kProcessed), floor, scale).runRoughly(mass);
+    return TileRace(reader(View::kProcessed), floor, scale, Unchanged{scale}).runRoughly(mass);
   }
 
   TD_SHARED int32_t list(View view, float top, int32_t count) const {
@@ -109,10 +109,22 @@ struct FullRow : QuickRow<Reader> {
 
   static __device__ __noinline__ Rank race(Rank peak, Rank floor, Scale scale, Mass mass) {
     const Reader reader(workspace().row, View::kProcessed);
-    TileRace<Reader> tile_race(reader, floor, scale);
-    __syncthreads();
-    const Rank winner = tile_race.runRoughly(mass);
-    return winner != kNoToken ? winner : tile_race.runExactly(rankOfBest(reader, peak));
+    const Rank winner = TileRace(reader, floor, scale, Unchanged{scale}).run(mass);
+    // There is a winner unless the caller changes the logits under a running step.
+    return winner != kNoToken ? winner : peak;
+  }
+
+  static __device__ __noinline__ Rank raceResidual(Rank /*peak*/, Distribution target,
+                                                   Residual residual) {
+    if constexpr (Reader::kEdits) {
+      const Reader reader(workspace().row, View::kProcessed);
+      return TileRace(reader, target.floor, target.scale, residual).run(target.mass / 4);
+    }
+    return kNoToken;
+  }
+
+  static __device__ __noinline__ float value(int32_t token) {
+    return Reader(workspace().row, View::kProcessed).read(token / kPerLane).pick(token % kPerLane);
   }
 
   TD_SHARED static int32_t list(View view, float top, int32_t count) {
@@ -121,7 +133,7 @@ struct FullRow : QuickRow<Reader> {
   }
 
   TD_SHARED static Rank raceList(int32_t count, Scale scale) {
-    return raceExactly(ListedField{scale, count}, Quick::listed(0));
+    return raceExactly(ListedField{scale, count}, Quick::plan().sampling.temperature);
   }
 
  private:

@@ -160,7 +160,8 @@ class StreamingPass {
     auto next_edits = reader.loadEdits(groupsOf(0));
     for (; hasBatch(0); first_ = tileAhead(kBatch)) {
       const Groups groups = groupsOf(0);
-      const auto edits = next_edits;
+      auto edits = next_edits;
+      reader.addPending(edits, groups);
       Batch logits = current_;
       current_ = next_;
       next_ = load(2);

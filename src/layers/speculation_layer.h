@@ -1,0 +1,26 @@
+// Checks the arguments of speculation, and turns them into the kernels' jobs and tasks.
+#pragma once
+
+#include "kernels/slots/step_job.h"
+#include "layers/backend.h"
+#include "tokendraw/speculation.h"
+
+namespace tokendraw {
+
+class SpeculationLayer {
+ public:
+  /// `slots` is a step with the decoder's state and no rows.
+  SpeculationLayer(const Backend& backend, const kernels::StepJob& slots, int32_t max_drafts)
+      : backend_(backend), slots_(slots), max_drafts_(max_drafts) {}
+
+  void draft(const DraftInputs& inputs, Stream stream) const;
+  void lookUp(const LookupInputs& inputs, Stream stream) const;
+  void verify(const VerifyInputs& inputs, const VerifyOutputs& outputs, Stream stream) const;
+
+ private:
+  const Backend& backend_;
+  kernels::StepJob slots_;
+  int32_t max_drafts_;
+};
+
+}  // namespace tokendraw
