@@ -211,6 +211,7 @@ typedef struct td_decoder_config {
   td_allocator host_allocator; /**< Of pinned memory, for CUDA. */
   td_stream stream;            /**< Orders allocation and release. It must outlive the decoder. */
   td_log_sink log_sink;
+  int32_t max_drafts;
 } td_decoder_config;
 
 typedef struct td_request {
@@ -281,6 +282,105 @@ td_result td_decoder_state(const td_decoder* decoder, int32_t slot, td_stream st
                            td_slot_state* state, int32_t* tokens, size_t capacity);
 td_result td_decoder_seed(const td_decoder* decoder, int32_t slot, uint64_t* seed);
 td_result td_decoder_free_slots(const td_decoder* decoder, int32_t* count);
+
+/* Speculative decoding. A call has n requests, each with room for K = `draft_width` drafts. Masks
+ * are as in `td_step_inputs`. The decoder's three calls never wait, and can be captured. */
+
+/** How a drafter's logits are sampled. A value that is not set is the request's own. */
+typedef struct td_draft_sampling {
+  bool has_temperature;
+  bool has_top_k;
+  bool has_top_p;
+  bool has_min_p;
+  float temperature;
+  int32_t top_k;
+  float top_p;
+  float min_p;
+} td_draft_sampling;
+
+typedef struct td_draft_inputs {
+  size_t size;
+  td_logits logits;     /**< n rows, from the draft model. */
+  const int32_t* slots; /**< [n] */
+  int32_t* drafts;      /**< [n, K]. Column `index` is written; those before it are read. */
+  int32_t draft_width;
+  int32_t index;
+  const uint32_t* mask;
+  int32_t mask_count;
+  int32_t mask_pitch;
+  const int32_t* mask_rows;
+  td_draft_sampling sampling;
+  bool for_rejection;
+} td_draft_inputs;
+
+typedef struct td_lookup_inputs {
+  size_t size;
+  int32_t requests;
+  int32_t draft_width;
+  const int32_t* slots;  /**< [n] */
+  int32_t* drafts;       /**< [n, K]. Written, and padded with -1. */
+  int32_t* draft_counts; /**< Null, or [n]. Written. */
+  int32_t min_ngram;
+  int32_t max_ngram;
+} td_lookup_inputs;
+
+typedef struct td_verify_inputs {
+  size_t size;
+  int32_t requests;
+  int32_t draft_width;
+  td_logits logits;             /**< n * (K + 1) rows. */
+  const int32_t* slots;         /**< [n] */
+  const int32_t* drafts;        /**< [n, K] */
+  const int32_t* draft_counts;  /**< Null, or [n]. */
+  const int32_t* draft_parents; /**< Null for chains, or [n, K] for trees. */
+  const uint32_t* mask;
+  int32_t mask_count;
+  int32_t mask_pitch;
+  const int32_t* mask_rows; /**< Null, or one per row of `logits`. */
+  td_logits draft_logits;   /**< All zero for token match, or n * K rows for rejection sampling. */
+  td_draft_sampling draft_sampling;
+} td_verify_inputs;
+
+typedef struct td_verify_outputs {
+  size_t size;
+  const td_outputs* positions; /**< Row i * (K + 1) + j reports request i's j-th token. */
+  int32_t* counts;             /**< [n]: how many tokens were committed. */
+  td_status* status;           /**< Null, or [n]. */
+  int32_t* path;               /**< Null, or [n, K + 1]: each token's row, padded with -1. */
+} td_verify_outputs;
+
+td_result td_lookup_inputs_init(td_lookup_inputs* inputs, size_t size);
+
+/** Draws one draft per request from a draft model's logits, and commits nothing. */
+td_result td_decoder_draft(td_decoder* decoder, const td_draft_inputs* inputs, td_stream stream);
+/** Drafts what followed an earlier occurrence of each history's ending, and commits nothing. */
+td_result td_decoder_look_up_drafts(td_decoder* decoder, const td_lookup_inputs* inputs,
+                                    td_stream stream);
+/** Commits the drafts that the target accepts, and one token more. */
+td_result td_decoder_verify(td_decoder* decoder, const td_verify_inputs* inputs,
+                            const td_verify_outputs* outputs, td_stream stream);
+
+/** For a host that has sampled the target itself. N is `batch_size` and W `beam_width`. */
+typedef struct td_accept_tokens_args {
+  size_t size;
+  td_device device;
+  int32_t batch_size;
+  int32_t beam_width;
+  int32_t max_drafts;
+  int32_t max_length;
+  const int32_t* draft_tokens;    /**< [N, W, max_drafts] */
+  const int32_t* target_tokens;   /**< [N, W, max_length] */
+  const int32_t* context_lengths; /**< [N, W] */
+  const int32_t* num_drafts;      /**< [N] */
+  const uint8_t* finished_steps;  /**< [max_drafts + 1, N, W] */
+  int32_t* sequence_lengths;      /**< [N, W], in and out. */
+  uint8_t* finished;              /**< [N, W], out. */
+  int32_t* finished_sum;          /**< [1], out. */
+  int32_t* bad_rows;              /**< Null, or [1], out. */
+} td_accept_tokens_args;
+
+/** Cuts each sequence after the first target token that differs from its draft. */
+td_result td_accept_tokens(const td_accept_tokens_args* args, td_stream stream);
 
 /* A full set of outputs, and copies of it on the host that do not stall the GPU. */
 

@@ -60,5 +60,5 @@ const char* td_status_name(td_status status) {
 bool td_cuda_available() { return cudaAvailable(); }
 
 td_result td_synchronize(td_device device, td_stream stream) {
-  return guarded([&] { synchronize(toDevice("device", device), stream); });
+  return guarded([&] { synchronize(toDevice("", device), stream); });
 }

@@ -40,6 +40,8 @@ auto spanOf(const char* name, const List& list) {
 /// The size that a struct had in the first release. When one grows, specialise this for it.
 template <class Struct>
 inline constexpr size_t kFirstSize = sizeof(Struct);
+template <>
+inline constexpr size_t kFirstSize<td_decoder_config> = offsetof(td_decoder_config, max_drafts);
 
 template <class Struct>
 void requireSize(const char* name, size_t size) {

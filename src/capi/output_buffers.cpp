@@ -19,7 +19,7 @@ td_result td_output_buffers_create(const td_output_buffers_config* config,
   return guarded([&] {
     required("buffers", buffers) = nullptr;
     const td_output_buffers_config given = readSized("config", config);
-    *buffers = new td_output_buffers(given, toDevice("config.device", given.device));
+    *buffers = new td_output_buffers(given, toDevice("config", given.device));
   });
 }
 

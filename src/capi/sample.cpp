@@ -1,7 +1,12 @@
+// The calls that keep no state.
+
 #include "tokendraw/sample.h"
 
 #include "capi/edge.h"
 #include "capi/views.h"
+#include "layers/arguments.h"
+#include "layers/backend.h"
+#include "tokendraw/speculation.h"
 
 using namespace tokendraw;
 using namespace tokendraw::capi;
@@ -41,6 +46,25 @@ SampleParams toParams(const td_sample_params* source, const Tensor& logits) {
   return params;
 }
 
+AcceptTokensArgs toAcceptArgs(const td_accept_tokens_args& given, Place place) {
+  requireNotNegative("batch_size", given.batch_size);
+  requireNotNegative("beam_width", given.beam_width);
+  requireNotNegative("max_drafts", given.max_drafts);
+  requireNotNegative("max_length", given.max_length);
+  const int64_t batch = given.batch_size;
+  const int64_t beams = given.beam_width;
+  const int64_t drafts = given.max_drafts;
+  return {.draft_tokens = {place, {batch, beams, drafts}, given.draft_tokens},
+          .target_tokens = {place, {batch, beams, given.max_length}, given.target_tokens},
+          .context_lengths = {place, {batch, beams}, given.context_lengths},
+          .num_drafts = {place, {batch}, given.num_drafts},
+          .finished_steps = {place, {drafts + 1, batch, beams}, given.finished_steps},
+          .sequence_lengths = {place, {batch, beams}, given.sequence_lengths},
+          .finished = {place, {batch, beams}, given.finished},
+          .finished_sum = {place, {1}, given.finished_sum},
+          .bad_rows = {place, {1}, given.bad_rows}};
+}
+
 }  // namespace
 
 td_result td_sample_params_init(td_sample_params* params, size_t size) {
@@ -61,5 +85,13 @@ td_result td_score(const td_logits* logits, const int32_t* tokens, const td_samp
     const Tensor rows = toTensor(required("logits", logits));
     score(rows, perRowOf(rows, tokens), toParams(params, rows), toOutputs(outputs, rows.place()),
           stream);
+  });
+}
+
+td_result td_accept_tokens(const td_accept_tokens_args* args, td_stream stream) {
+  return guarded([&] {
+    const td_accept_tokens_args given = readSized("args", args);
+    const Device device = toDevice("args", given.device);
+    acceptTokens(device, toAcceptArgs(given, placeOf(device)), stream);
   });
 }

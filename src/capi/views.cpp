@@ -7,12 +7,12 @@
 namespace tokendraw::capi {
 namespace {
 
-DataType toDataType(td_type type) {
+DataType toDataType(const char* name, td_type type) {
   switch (type) {
     case TD_TYPE_FP32: return DataType::kFp32;
     case TD_TYPE_FP16: return DataType::kFp16;
     case TD_TYPE_BF16: return DataType::kBf16;
-    default: refuse("logits.type must be a TD_TYPE_ value, got ", type);
+    default: refuse(name, ".type must be a TD_TYPE_ value, got ", type);
   }
 }
 
@@ -30,18 +30,18 @@ std::unique_ptr<Allocator> toAllocator(const char* name, const td_allocator& giv
 
 }  // namespace
 
-Device toDevice(const char* name, td_device device) {
-  require(device == TD_DEVICE_CPU || device == TD_DEVICE_CUDA, name,
-          " must be a TD_DEVICE_ value, got ", device);
+Device toDevice(const char* owner, td_device device) {
+  require(device == TD_DEVICE_CPU || device == TD_DEVICE_CUDA, owner, *owner != 0 ? "." : "",
+          "device must be a TD_DEVICE_ value, got ", device);
   return device == TD_DEVICE_CUDA ? Device::kCuda : Device::kCpu;
 }
 
-Tensor toTensor(const td_logits& logits) {
-  requireNotNegative("logits.rows", logits.rows);
-  requireNotNegative("logits.pitch", logits.pitch);
-  require(logits.data != nullptr || logits.rows == 0, "logits.data is null");
-  return {placeOf(toDevice("logits.device", logits.device)),
-          toDataType(logits.type),
+Tensor toTensor(const td_logits& logits, const char* name) {
+  require(logits.rows >= 0, name, ".rows must not be negative, got ", logits.rows);
+  require(logits.pitch >= 0, name, ".pitch must not be negative, got ", logits.pitch);
+  require(logits.data != nullptr || logits.rows == 0, name, ".data is null");
+  return {placeOf(toDevice(name, logits.device)),
+          toDataType(name, logits.type),
           {logits.rows, logits.pitch},
           logits.data};
 }

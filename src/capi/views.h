@@ -8,8 +8,9 @@
 
 namespace tokendraw::capi {
 
-Device toDevice(const char* name, td_device device);
-Tensor toTensor(const td_logits& logits);
+/// `owner` names the struct that holds `device`, or is empty.
+Device toDevice(const char* owner, td_device device);
+Tensor toTensor(const td_logits& logits, const char* name = "logits");
 Outputs toOutputs(const td_outputs* given, Place place);
 td_outputs fromOutputs(const Outputs& outputs);
 

@@ -3,7 +3,8 @@ add_executable(capi_tests
   decoder_test.cpp
   edge_test.cpp
   memory_test.cpp
-  sample_test.cpp)
+  sample_test.cpp
+  speculation_test.cpp)
 tokendraw_target_defaults(capi_tests)
 target_include_directories(capi_tests PRIVATE ../unittests)
 target_compile_options(capi_tests PRIVATE -O1)
