@@ -4,6 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(tokendraw_python NOMINSIZE NB_SUPPRESS_WARNINGS
+  native/accept_tokens.cpp
   native/arrays.cpp
   native/call.cpp
   native/decoder.cpp

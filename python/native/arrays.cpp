@@ -1,4 +1,6 @@
 // DLPack arrays that no framework can make, for tokendraw._frameworks.
+#include <nanobind/stl/vector.h>
+
 #include "bindings.h"
 #include "call.h"
 
@@ -16,12 +18,11 @@ Exported emptyOnGpu(size_t words, int gpu) {
   return {block.get(), {words}, owner, {}, nb::dtype<int32_t>(), nb::device::cuda::value, gpu};
 }
 
-Exported viewOf(nb::handle block, size_t start, size_t stop, size_t width, bool floats) {
+Exported viewOf(nb::handle block, size_t start, const std::vector<size_t>& shape, bool floats) {
   const auto words = nb::cast<nb::ndarray<int32_t>>(block);
-  const size_t shape[] = {(stop - start) / (width > 0 ? width : 1), width};
   return {words.data() + start,
-          width > 0 ? 2U : 1U,
-          shape,
+          shape.size(),
+          shape.data(),
           block,
           nullptr,
           floats ? nb::dtype<float>() : nb::dtype<int32_t>(),

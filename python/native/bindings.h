@@ -6,6 +6,7 @@ namespace tokendraw::python {
 
 void bindSample(nb::module_& module);
 void bindDecoder(nb::module_& module);
+void bindAcceptTokens(nb::module_& module);
 void bindArrays(nb::module_& module);
 
 /// A parameter that takes any object, so that the refusal of a wrong one can name it.

@@ -1,5 +1,7 @@
 #include "call.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 namespace tokendraw::python {
@@ -17,9 +19,14 @@ bool holdsFloats(const Array& array) {
   return hasCode(array, Code::Float) || hasCode(array, Code::Bfloat);
 }
 
-/// For integers of 32 or 64 bits, and floats of 16 or more.
+bool holdsFlags(const Array& array) {
+  return array.dtype().bits == 8 && (hasCode(array, Code::Bool) || hasCode(array, Code::UInt));
+}
+
+/// For flags, integers of 32 or 64 bits, and floats of 16 or more.
 DataType typeOf(const Array& array) {
   const int bits = array.dtype().bits;
+  if (holdsFlags(array)) return DataType::kUint8;
   if (hasCode(array, Code::Int)) return bits == 32 ? DataType::kInt32 : DataType::kInt64;
   if (hasCode(array, Code::UInt)) return bits == 32 ? DataType::kUint32 : DataType::kUint64;
   if (hasCode(array, Code::Bfloat)) return DataType::kBf16;
@@ -38,19 +45,43 @@ int gpuOf(const char* field, const Array& array) {
 
 Place placeOfGpu(int gpu) { return gpu == kNoGpu ? Place::kHost : Place::kDevice; }
 
-bool isDense(const Array& array, size_t from_axis = 0) {
+/// Whether the elements follow each other, but for `padding` more after each row.
+bool isDense(const Array& array, int64_t padding = 0) {
   int64_t stride = 1;
-  for (size_t axis = array.ndim(); axis-- > from_axis;) {
+  for (size_t axis = array.ndim(); axis-- > 0;) {
     if (array.shape(axis) > 1 && array.stride(axis) != stride) return false;
-    stride *= static_cast<int64_t>(array.shape(axis));
+    stride *= static_cast<int64_t>(array.shape(axis)) + std::exchange(padding, 0);
   }
   return true;
+}
+
+int64_t columnsOf(const Array& array) { return array.shape_ptr()[array.ndim() - 1]; }
+
+/// The distance from the first row to the second.
+int64_t pitchOf(const Array& array) {
+  for (size_t axis = array.ndim() - 1; axis-- > 0;) {
+    if (array.shape(axis) > 1) return array.stride(axis);
+  }
+  return columnsOf(array);
+}
+
+Tensor logitsOf(const Array& array, int gpu, int64_t vocab_size) {
+  std::array<int64_t, Shape::kMaxRank> extents{};
+  std::copy_n(array.shape_ptr(), array.ndim(), extents.begin());
+  // Rows that are too short go on as they are, for the library to refuse.
+  if (array.size() > 0 && columnsOf(array) >= vocab_size)
+    extents[array.ndim() - 1] = pitchOf(array);
+  return {placeOfGpu(gpu), typeOf(array), Shape({extents.data(), array.ndim()}), array.data()};
 }
 
 void requireAxes(const char* field, const Array& array, size_t axes) {
   if (array.ndim() == axes) return;
   refuseValue(field,
               "must be " + std::to_string(axes) + "-D, got " + std::to_string(array.ndim()) + "-D");
+}
+
+nb::object asArray(const char* field, nb::handle value) {
+  return isArray(value) ? nb::borrow(value) : frameworks().attr("to_array")(field, value);
 }
 
 [[noreturn]] void refuseElements(const char* field, const char* wanted, nb::handle value) {
@@ -68,11 +99,12 @@ Stream toStream(nb::handle address) {
 
 std::string deviceName(int gpu) { return gpu == kNoGpu ? "cpu" : "cuda:" + std::to_string(gpu); }
 
-Call::Call(nb::handle logits, nb::handle stream)
-    : framework_(frameworks().attr("framework_of")(logits, stream)),
+Call::Call(const char* field, nb::handle lead, nb::handle stream, size_t axes)
+    : framework_(frameworks().attr("framework_of")(lead, stream)),
       stream_(toStream(framework_.attr("stream"))),
-      logits_(borrowLogits(logits)),
-      gpu_(gpuOf("logits", logits_)),
+      lead_name_(field),
+      lead_(axes == kNoLogits ? borrow(field, lead) : borrowLogits(field, lead, axes)),
+      gpu_(gpuOf(field, lead_)),
       scope_(gpu_) {}
 
 Array Call::borrow(const char* field, nb::handle value) const {
@@ -87,23 +119,21 @@ Array Call::converted(const char* field, nb::handle value, const char* type, boo
   return borrow(field, framework_.attr("convert")(value, type, clip));
 }
 
-Array Call::borrowLogits(nb::handle value) const {
-  Array array = borrow("logits", value);
-  if (!holdsFloats(array)) refuseElements("logits", "floats of 16 bits or more", value);
-  requireAxes("logits", array, 2);
-  const bool rows_apart =
-      array.shape(0) <= 1 || std::cmp_greater_equal(array.stride(0), array.shape(1));
-  const bool readable = array.dtype().bits <= 32 && rows_apart && isDense(array, 1);
-  return readable || array.size() == 0 ? array : converted("logits", value, "float32");
+Array Call::borrowLogits(const char* field, nb::handle value, size_t axes) const {
+  Array array = borrow(field, value);
+  if (!holdsFloats(array)) refuseElements(field, "floats of 16 bits or more", value);
+  requireAxes(field, array, axes);
+  const int64_t padding = pitchOf(array) - columnsOf(array);
+  const bool readable = array.dtype().bits <= 32 && padding >= 0 && isDense(array, padding);
+  return readable || array.size() == 0 ? array : converted(field, value, "float32");
 }
 
-Tensor Call::logits(int64_t vocab_size) const {
-  // Rows that are too short go on as they are, for the library to refuse.
-  const bool strided = rows() > 1 && columns() > 0 && columns() >= vocab_size;
-  return {placeOfGpu(gpu_),
-          typeOf(logits_),
-          {rows(), strided ? logits_.stride(0) : columns()},
-          logits_.data()};
+Tensor Call::logits(int64_t vocab_size) const { return logitsOf(lead_, gpu_, vocab_size); }
+
+Tensor Call::moreLogits(const char* field, nb::handle value, int64_t vocab_size) {
+  const Array array = borrowLogits(field, value, lead_.ndim());
+  hold(field, array);
+  return logitsOf(array, gpuOf(field, array), vocab_size);
 }
 
 Call::Block Call::allocate(int64_t words) const {
@@ -115,7 +145,8 @@ Call::Block Call::allocate(int64_t words) const {
 Tensor Call::hold(const char* field, const Array& array) {
   const int gpu = gpuOf(field, array);
   if (gpu != kNoGpu && gpu != gpu_) {
-    refuseValue(field, "is on " + deviceName(gpu) + ", and the logits are on " + deviceName(gpu_));
+    refuseValue(field, "is on " + deviceName(gpu) + ", and the " + lead_name_ + " are on " +
+                           deviceName(gpu_));
   }
   held_.push_back(std::make_shared<Array>(array));
   return {placeOfGpu(gpu), typeOf(array), Shape({array.shape_ptr(), array.ndim()}), array.data()};
@@ -191,8 +222,40 @@ Tensor Call::indices(const char* field, nb::handle value) {
   return column<int32_t>(field, value, false);
 }
 
+Tensor Call::table(const char* field, nb::handle value) {
+  const nb::object ids = asArray(field, value);
+  Array array = borrow(field, ids);
+  if (array.size() == 0) {
+    // Any address, so that the library checks the shape and does not take it for absent.
+    return {placeOfGpu(gpu_), DataType::kInt32, Shape({array.shape_ptr(), array.ndim()}), this};
+  }
+  if (!holdsIntegers(array)) refuseElements(field, "integers", ids);
+  if (array.dtype() != nb::dtype<int32_t>() || !isDense(array)) {
+    array = converted(field, ids, "int32", array.dtype().bits > 32);
+  }
+  return upload(field, hold(field, array));
+}
+
+Tensor Call::inPlace(const char* field, nb::handle value, Elements elements) {
+  const Array array = borrow(field, value);
+  const bool flags = elements == Elements::kFlags;
+  if (flags ? !holdsFlags(array) : array.dtype() != nb::dtype<int32_t>()) {
+    refuseElements(field, flags ? "bool or uint8" : "int32", value);
+  }
+  if (array.size() > 0 && !isDense(array)) refuseValue(field, "must be contiguous");
+  return hold(field, array);
+}
+
+Tensor Call::writable(const char* field, nb::handle value, Elements elements) {
+  const Tensor tensor = inPlace(field, value, elements);
+  if (nb::ndarray<> array; !nb::try_cast(framework_.attr("export")(value), array, false)) {
+    refuseValue(field, "is read-only, and the call writes to it");
+  }
+  return tensor;
+}
+
 Tensor Call::mask(nb::handle value) {
-  const nb::object words = isArray(value) ? nb::borrow(value) : frameworks().attr("to_mask")(value);
+  const nb::object words = asArray("mask", value);
   Array array = borrow("mask", words);
   if (!holdsIntegers(array) || array.dtype().bits < 32) {
     refuseElements("mask", "32 tokens in each integer", words);

@@ -17,27 +17,44 @@ Stream toStream(nb::handle address);
 /// "cpu" or "cuda:N".
 std::string deviceName(int gpu);
 
-/// Turns the arguments of one call on logits into tensors on their device, keeps those alive, and
-/// makes that device the current one.
+/// Turns the arguments of one call into tensors on the device of its leading array, keeps those
+/// alive, and makes that device the current one.
 class Call {
  public:
-  Call(nb::handle logits, nb::handle stream);
+  /// A call led by logits with this many axes.
+  Call(nb::handle logits, nb::handle stream, size_t axes = 2)
+      : Call("logits", logits, stream, axes) {}
+  /// A call that has no logits.
+  Call(const char* field, nb::handle lead, nb::handle stream)
+      : Call(field, lead, stream, kNoLogits) {}
 
   /// A `Framework` of tokendraw._frameworks.
   nb::handle framework() const { return framework_; }
   int gpu() const { return gpu_; }
   Stream stream() const { return stream_; }
-  int64_t rows() const { return static_cast<int64_t>(logits_.shape(0)); }
-  int64_t columns() const { return static_cast<int64_t>(logits_.shape(1)); }
+  const char* leadName() const { return lead_name_; }
+  int64_t rows() const { return extent(0); }
+  int64_t columns() const { return extent(lead_.ndim() - 1); }
+  int64_t extent(size_t axis) const { return static_cast<int64_t>(lead_.shape(axis)); }
 
-  /// The logits, with the distance between rows as their second extent.
+  /// The logits, with the distance between rows as their last extent.
   Tensor logits(int64_t vocab_size) const;
+  /// Further logits with as many axes.
+  Tensor moreLogits(const char* field, nb::handle value, int64_t vocab_size);
   /// A number, or one per row.
   template <class T>
   PerRow<T> perRow(const char* field, nb::handle value);
   /// One int32 per row.
   Tensor indices(const char* field, nb::handle value);
+  /// An array or nested lists of any shape, as int32.
+  Tensor table(const char* field, nb::handle value);
   Tensor mask(nb::handle value);
+
+  enum class Elements { kInt32, kFlags };
+  /// An array that is used as it is, with no conversion and no upload.
+  Tensor inPlace(const char* field, nb::handle value, Elements elements);
+  /// The same, for the library to write to.
+  Tensor writable(const char* field, nb::handle value, Elements elements = Elements::kInt32);
 
   struct Block {
     nb::object owner;
@@ -47,8 +64,11 @@ class Call {
   Block allocate(int64_t words) const;
 
  private:
+  static constexpr size_t kNoLogits = 0;
+
+  Call(const char* field, nb::handle lead, nb::handle stream, size_t axes);
   Array borrow(const char* field, nb::handle value) const;
-  Array borrowLogits(nb::handle value) const;
+  Array borrowLogits(const char* field, nb::handle value, size_t axes) const;
   Array converted(const char* field, nb::handle value, const char* type, bool clip = false) const;
   template <class T>
   Tensor column(const char* field, nb::handle value, bool any_width);
@@ -57,7 +77,8 @@ class Call {
 
   nb::object framework_;
   Stream stream_;
-  Array logits_;
+  const char* lead_name_;
+  Array lead_;
   int gpu_;
   GpuScope scope_;
   std::vector<std::shared_ptr<const void>> held_;

@@ -60,11 +60,18 @@ int toGpu(handle device) {
   return index.is_none() ? currentGpu() : toNumber<int32_t>("device", index);
 }
 
+DraftSampling toSampling(handle temperature, handle top_k, handle top_p, handle min_p) {
+  return {.temperature = toOptional<float>("the drafter's temperature", temperature),
+          .top_k = toOptional<int32_t>("the drafter's top_k", top_k),
+          .top_p = toOptional<float>("the drafter's top_p", top_p),
+          .min_p = toOptional<float>("the drafter's min_p", min_p)};
+}
+
 class Decoder {
  public:
   Decoder(handle vocab_size, handle max_slots, handle max_length, handle device,
           handle max_top_logprobs, handle max_end_ids, handle max_word_tokens, handle max_biases,
-          handle bias, handle threads)
+          handle max_drafts, handle bias, handle threads)
       : gpu_(toGpu(device)),
         config_{.device = gpu_ == kNoGpu ? Device::kCpu : Device::kCuda,
                 .vocab_size = toNumber<int32_t>("vocab_size", vocab_size),
@@ -74,6 +81,7 @@ class Decoder {
                 .max_end_ids = toNumber<int32_t>("max_end_ids", max_end_ids),
                 .max_word_tokens = toNumber<int32_t>("max_word_tokens", max_word_tokens),
                 .max_biases = toNumber<int32_t>("max_biases", max_biases),
+                .max_drafts = toNumber<int32_t>("max_drafts", max_drafts),
                 .bias = bias.is_none() ? std::vector<float>() : toList<float>("bias", bias),
                 .threads = toNumber<int32_t>("threads", threads)} {
     locked([&] { layer_ = std::make_unique<DynamicDecodeLayer>(config_); });
@@ -117,19 +125,70 @@ class Decoder {
   nb::object step(handle logits, handle slots, handle mask, handle mask_rows, handle out,
                   handle stream) {
     Call call(logits, stream);
-    if (call.gpu() != gpu_) {
-      refuseValue("logits",
-                  "are on " + deviceName(call.gpu()) + ", and the decoder is on " + device());
-    }
-    const StepInputs inputs{
-        .logits = call.logits(config_.vocab_size),
-        .slots = call.indices("slots", slots),
-        .mask = mask.is_none() ? Tensor() : call.mask(mask),
-        .mask_rows = mask_rows.is_none() ? Tensor() : call.indices("mask_rows", mask_rows)};
+    const StepInputs inputs = stepInputs(call, slots, mask, mask_rows);
     // Room for all that a request may ask, since a captured step serves later requests too.
     nb::object results = Results::reuseOrMake(out, call, {true, config_.max_top_logprobs});
     const Outputs& outputs = Results::outputsOf(results);
     locked([&] { layer_->step(inputs, outputs, call.stream()); });
+    return results;
+  }
+
+  void draft(handle logits, handle slots, handle drafts, handle index, handle mask,
+             handle mask_rows, handle temperature, handle top_k, handle top_p, handle min_p,
+             handle for_rejection, handle stream) {
+    Call call(logits, stream);
+    const StepInputs step = stepInputs(call, slots, mask, mask_rows);
+    const DraftInputs inputs{
+        .logits = step.logits,
+        .slots = step.slots,
+        .drafts = call.writable("drafts", drafts),
+        .index = toNumber<int32_t>("index", index),
+        .mask = step.mask,
+        .mask_rows = step.mask_rows,
+        .sampling = toSampling(temperature, top_k, top_p, min_p),
+        .for_rejection = toNumber<int32_t>("for_rejection", for_rejection) != 0};
+    locked([&] { layer_->draft(inputs, call.stream()); });
+  }
+
+  void lookUpDrafts(handle slots, handle drafts, handle draft_counts, handle min_ngram,
+                    handle max_ngram, handle stream) {
+    Call call("drafts", drafts, stream);
+    requireOwnDevice(call);
+    const LookupInputs inputs{.slots = call.table("slots", slots),
+                              .drafts = call.writable("drafts", drafts),
+                              .draft_counts = draft_counts.is_none()
+                                                  ? Tensor()
+                                                  : call.writable("draft_counts", draft_counts),
+                              .min_ngram = toNumber<int32_t>("min_ngram", min_ngram),
+                              .max_ngram = toNumber<int32_t>("max_ngram", max_ngram)};
+    locked([&] { layer_->lookUpDrafts(inputs, call.stream()); });
+  }
+
+  nb::object verify(handle logits, handle slots, handle drafts, handle mask, handle mask_rows,
+                    handle draft_counts, handle draft_parents, handle draft_logits,
+                    handle temperature, handle top_k, handle top_p, handle min_p, handle out,
+                    handle stream) {
+    Call call(logits, stream, 3);
+    const StepInputs step = stepInputs(call, slots, mask, nb::none());
+    const auto optional = [&](const char* field, handle value) {
+      return value.is_none() ? Tensor() : call.table(field, value);
+    };
+    const VerifyInputs inputs{
+        .logits = step.logits,
+        .slots = step.slots,
+        .drafts = call.table("drafts", drafts),
+        .draft_counts = optional("draft_counts", draft_counts),
+        .draft_parents = optional("draft_parents", draft_parents),
+        .mask = step.mask,
+        .mask_rows = optional("mask_rows", mask_rows),
+        .draft_logits = draft_logits.is_none()
+                            ? Tensor()
+                            : call.moreLogits("draft_logits", draft_logits, config_.vocab_size),
+        .draft_sampling = toSampling(temperature, top_k, top_p, min_p)};
+    nb::object results =
+        Results::reuseOrMake(out, call, {true, config_.max_top_logprobs, call.extent(1)});
+    const VerifyOutputs& outputs = Results::verifyOutputsOf(results);
+    locked([&] { layer_->verify(inputs, outputs, call.stream()); });
     return results;
   }
 
@@ -151,6 +210,20 @@ class Decoder {
   std::string device() const { return deviceName(gpu_); }
 
  private:
+  void requireOwnDevice(const Call& call) const {
+    if (call.gpu() == gpu_) return;
+    refuseValue(call.leadName(),
+                "are on " + deviceName(call.gpu()) + ", and the decoder is on " + device());
+  }
+
+  StepInputs stepInputs(Call& call, handle slots, handle mask, handle mask_rows) const {
+    requireOwnDevice(call);
+    return {.logits = call.logits(config_.vocab_size),
+            .slots = call.indices("slots", slots),
+            .mask = mask.is_none() ? Tensor() : call.mask(mask),
+            .mask_rows = mask_rows.is_none() ? Tensor() : call.indices("mask_rows", mask_rows)};
+  }
+
   /// Runs `work` alone, on the decoder's GPU. The GIL goes first, or two threads could deadlock.
   template <class Work>
   std::invoke_result_t<Work> locked(const Work& work) {
@@ -182,17 +255,20 @@ void bindDecoder(nb::module_& module) {
       .def_ro("cum_logprob", &SlotState::cum_logprob);
 
   const DecoderConfig defaults;
+  const LookupInputs lookup;
+  const auto optional = [](const char* name) { return parameter(name) = nb::none(); };
   const auto slot = parameter("slot");
   const auto stream = parameter("stream") = nb::none();
   nb::class_<Decoder>(module, "Decoder", "Decodes many requests step by step.")
-      .def(nb::init<handle, handle, handle, handle, handle, handle, handle, handle, handle,
+      .def(nb::init<handle, handle, handle, handle, handle, handle, handle, handle, handle, handle,
                     handle>(),
            parameter("vocab_size"), parameter("max_slots") = defaults.max_slots,
            parameter("max_length") = defaults.max_length, parameter("device") = "cpu",
            nb::kw_only(), parameter("max_top_logprobs") = defaults.max_top_logprobs,
            parameter("max_end_ids") = defaults.max_end_ids,
            parameter("max_word_tokens") = defaults.max_word_tokens,
-           parameter("max_biases") = defaults.max_biases, parameter("bias") = nb::none(),
+           parameter("max_biases") = defaults.max_biases,
+           parameter("max_drafts") = defaults.max_drafts, parameter("bias") = nb::none(),
            parameter("threads") = defaults.threads)
       .def("add", &Decoder::add, parameter("request"), nb::kw_only(), stream,
            "Puts a request into the lowest free slot, and returns that.")
@@ -207,6 +283,21 @@ void bindDecoder(nb::module_& module) {
            parameter("mask") = nb::none(), nb::kw_only(), parameter("mask_rows") = nb::none(),
            parameter("out") = nb::none(), stream,
            "Draws and commits one token per row. A slot of -1 marks a padding row.")
+      .def("draft", &Decoder::draft, parameter("logits"), parameter("slots"), parameter("drafts"),
+           parameter("index"), optional("mask"), nb::kw_only(), optional("mask_rows"),
+           optional("temperature"), optional("top_k"), optional("top_p"), optional("min_p"),
+           parameter("for_rejection") = false, stream,
+           "Draws from a draft model's logits into column `index` of `drafts`. Commits nothing.")
+      .def("look_up_drafts", &Decoder::lookUpDrafts, parameter("slots"), parameter("drafts"),
+           nb::kw_only(), optional("draft_counts"), parameter("min_ngram") = lookup.min_ngram,
+           parameter("max_ngram") = lookup.max_ngram, stream,
+           "Fills `drafts` from each request's own history, padded with -1. Commits nothing.")
+      .def("verify", &Decoder::verify, parameter("logits"), parameter("slots"), parameter("drafts"),
+           optional("mask"), nb::kw_only(), optional("mask_rows"), optional("draft_counts"),
+           optional("draft_parents"), optional("draft_logits"), optional("draft_temperature"),
+           optional("draft_top_k"), optional("draft_top_p"), optional("draft_min_p"),
+           optional("out"), stream,
+           "Commits the drafts that the target's logits accept, and one token more.")
       .def("state", &Decoder::state, slot, nb::kw_only(), stream,
            "The request's progress. Waits for the stream.")
       .def("tokens", &Decoder::tokens, slot, nb::kw_only(), stream,

@@ -35,6 +35,7 @@ void bindModule(nb::module_& module) {
   Results::bind(module);
   bindSample(module);
   bindDecoder(module);
+  bindAcceptTokens(module);
   bindArrays(module);
 }
 

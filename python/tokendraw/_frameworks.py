@@ -11,6 +11,8 @@ import numpy as np
 # The native module imports this one while it loads, so it is looked up at each use.
 import tokendraw
 
+Shape = list[int]
+
 NO_GPU = -1
 INT32_RANGE = (-(2**31), 2**31 - 1)
 DLPACK_CUDA_TYPES = (2, 13)  # Device and managed memory.
@@ -51,11 +53,11 @@ def to_list(array: Any) -> Any:
     return (array if hasattr(array, "tolist") else np.from_dlpack(array)).tolist()
 
 
-def to_mask(rows: Any) -> Any:
+def to_array(field: str, rows: Any) -> Any:
     try:
         return np.asarray(rows)
     except ValueError as error:
-        raise ValueError("mask must have rows of one length") from error
+        raise ValueError(f"{field} must have rows of one length") from error
 
 
 def is_tensor(value: object) -> bool:
@@ -105,6 +107,8 @@ class Framework:
                 return source.to(getattr(torch, dtype)).contiguous()
         if gpu_of(array) == NO_GPU:
             host = array if isinstance(array, np.ndarray) else np.from_dlpack(array)
+            if clip:
+                host = host.astype(np.float64).clip(*INT32_RANGE)
             return np.ascontiguousarray(host, dtype=dtype)
         xp = namespace_of(array)
         if xp is None:
@@ -123,10 +127,10 @@ class Framework:
     def empty(self, words: int) -> Any:
         return np.empty(words, np.int32)
 
-    def view(self, block: Any, start: int, stop: int, width: int, floats: bool) -> Any:
-        """Words [start, stop) of a block from `empty`, in rows of `width` unless that is 0."""
+    def view(self, block: Any, start: int, stop: int, shape: Shape, floats: bool) -> Any:
+        """Words [start, stop) of a block from `empty`, in the given shape."""
         part = block[start:stop].view(np.float32) if floats else block[start:stop]
-        return part.reshape(-1, width) if width else part
+        return part.reshape(shape) if len(shape) > 1 else part
 
 
 class Torch(Framework):
@@ -157,9 +161,9 @@ class Torch(Framework):
         except torch.OutOfMemoryError as error:
             raise MemoryError(str(error)) from error
 
-    def view(self, block: Any, start: int, stop: int, width: int, floats: bool) -> Any:
+    def view(self, block: Any, start: int, stop: int, shape: Shape, floats: bool) -> Any:
         part = block[start:stop].view(self.torch.float32) if floats else block[start:stop]
-        return part.view((stop - start) // width, width) if width else part
+        return part.view(shape) if len(shape) > 1 else part
 
 
 class GpuArray:
@@ -193,10 +197,10 @@ class Dlpack(Framework):
         block = tokendraw._native.empty_on_gpu(words, self.gpu)
         return GpuArray(block, self.gpu, self.stream)
 
-    def view(self, block: Any, start: int, stop: int, width: int, floats: bool) -> Any:
+    def view(self, block: Any, start: int, stop: int, shape: Shape, floats: bool) -> Any:
         if self.gpu == NO_GPU:
-            return self.adopt(super().view(block, start, stop, width, floats))
-        part = tokendraw._native.view_of(block.array, start, stop, width, floats)
+            return self.adopt(super().view(block, start, stop, shape, floats))
+        part = tokendraw._native.view_of(block.array, start, shape, floats)
         return self.adopt(GpuArray(part, self.gpu, self.stream))
 
 

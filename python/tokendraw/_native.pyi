@@ -7,6 +7,7 @@ from tokendraw._request import Array, Ids, Request
 _Floats: TypeAlias = SupportsFloat | Sequence[SupportsFloat] | Array
 _Indices: TypeAlias = Sequence[SupportsIndex] | Array
 _Integers: TypeAlias = SupportsIndex | _Indices
+_Table: TypeAlias = Sequence[_Indices] | Array
 # A torch.cuda.Stream, an object with __cuda_stream__, or the address of a cudaStream_t.
 _Stream: TypeAlias = object
 
@@ -30,6 +31,12 @@ class Outputs:
     def tokens(self) -> Any: ...
     @property
     def status(self) -> Any: ...
+    @property
+    def position_status(self) -> Any: ...
+    @property
+    def counts(self) -> Any: ...
+    @property
+    def path(self) -> Any: ...
     @property
     def stop_words(self) -> Any: ...
     @property
@@ -70,6 +77,7 @@ class Decoder:
         max_end_ids: int = 64,
         max_word_tokens: int = 1024,
         max_biases: int = 1024,
+        max_drafts: int = 8,
         bias: Sequence[SupportsFloat] | Array | None = None,
         threads: int = 0,
     ) -> None: ...
@@ -86,9 +94,53 @@ class Decoder:
         self,
         logits: Array,
         slots: _Indices,
-        mask: Sequence[_Indices] | Array | None = None,
+        mask: _Table | None = None,
         *,
         mask_rows: _Indices | None = None,
+        out: Outputs | None = None,
+        stream: _Stream = None,
+    ) -> Outputs: ...
+    def draft(
+        self,
+        logits: Array,
+        slots: _Indices,
+        drafts: Array,
+        index: int,
+        mask: _Table | None = None,
+        *,
+        mask_rows: _Indices | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        for_rejection: bool = False,
+        stream: _Stream = None,
+    ) -> None: ...
+    def look_up_drafts(
+        self,
+        slots: _Indices,
+        drafts: Array,
+        *,
+        draft_counts: Array | None = None,
+        min_ngram: int = 1,
+        max_ngram: int = 3,
+        stream: _Stream = None,
+    ) -> None: ...
+    def verify(
+        self,
+        logits: Array,
+        slots: _Indices,
+        drafts: _Table,
+        mask: _Table | None = None,
+        *,
+        mask_rows: _Indices | None = None,
+        draft_counts: _Indices | None = None,
+        draft_parents: _Table | None = None,
+        draft_logits: Array | None = None,
+        draft_temperature: float | None = None,
+        draft_top_k: int | None = None,
+        draft_top_p: float | None = None,
+        draft_min_p: float | None = None,
         out: Outputs | None = None,
         stream: _Stream = None,
     ) -> Outputs: ...
@@ -127,10 +179,23 @@ def score(
     out: Outputs | None = None,
     stream: _Stream = None,
 ) -> Outputs: ...
+def accept_tokens(
+    *,
+    draft_tokens: Sequence[_Table] | Array,
+    target_tokens: Sequence[_Table] | Array,
+    context_lengths: _Table,
+    num_drafts: _Indices,
+    finished_steps: Array,
+    sequence_lengths: Array,
+    finished: Array,
+    finished_sum: Array,
+    bad_rows: Array | None = None,
+    stream: _Stream = None,
+) -> None: ...
 def cuda_available() -> bool: ...
 
 # For tokendraw._frameworks.
 def empty_on_gpu(words: int, gpu: int, /) -> Array: ...
-def view_of(block: Array, start: int, stop: int, width: int, floats: bool, /) -> Array: ...
+def view_of(block: Array, start: int, shape: list[int], floats: bool, /) -> Array: ...
 def as_bfloat16(bits: Array, /) -> Array: ...
 def wait_for(stream: int, gpu: int, /) -> None: ...
