@@ -26,6 +26,11 @@ struct Completion {
   tokendraw::Status status = tokendraw::Status::kRunning;
   std::vector<Draw> draws = {};  ///< The ending token included.
 
+  // Counted when speculating. The drafts after a rejected one are not tested.
+  int64_t target_calls = 0;
+  int64_t drafts_tested = 0;
+  int64_t drafts_accepted = 0;
+
   /// Whether the last step had no token to give.
   bool failed() const {
     using enum tokendraw::Status;

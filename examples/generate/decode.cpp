@@ -4,10 +4,8 @@
 #include <utility>
 
 #include "gpt2/decoder_config.h"
-#include "tokendraw/dynamic_decode_layer.h"
 
 namespace generate {
-namespace {
 
 namespace td = tokendraw;
 
@@ -29,10 +27,8 @@ void record(const td::Outputs& outputs, int64_t row, Completion& completion) {
   completion.draws.push_back(std::move(draw));
 }
 
-}  // namespace
-
 std::vector<Completion> decode(gpt2::Model& model, std::span<const td::Request> requests,
-                               const std::function<void(std::span<const Completion>)>& after_step) {
+                               const AfterStep& after_step) {
   const td::DecoderConfig config = configFor(model, requests);
   td::DynamicDecodeLayer decoder(config);
   td::OutputBuffers buffers(config.device, config.max_slots, config.max_top_logprobs);
@@ -49,23 +45,19 @@ std::vector<Completion> decode(gpt2::Model& model, std::span<const td::Request> 
   }
 
   while (!runs.empty()) {
-    std::vector<int32_t> slots(runs.size());
-    std::ranges::transform(runs, slots.begin(), &gpt2::Run::sequence);
-    const td::Tensor row_slots = slot_buffer.tensor().slice(0, std::ssize(slots));
-    td::copy(row_slots, td::Tensor::of(slots));
-
-    decoder.step({.logits = model.forward(runs), .slots = row_slots}, buffers.outputs());
+    const td::Tensor slots = uploadSlots(runs, &gpt2::Run::sequence, slot_buffer);
+    decoder.step({.logits = model.forward(runs), .slots = slots}, buffers.outputs());
     buffers.fetch();
     const td::Outputs& outputs = buffers.take();
 
     std::vector<gpt2::Run> next_runs;
     for (int64_t row = 0; row < std::ssize(runs); ++row) {
-      Completion& completion = completions[slots[row]];
+      Completion& completion = completions[runs[row].sequence];
       record(outputs, row, completion);
       if (completion.status == td::Status::kRunning) {
         next_runs.push_back(runs[row].followedBy(completion.draws.back().token));
       } else {
-        decoder.release(td::Slot{slots[row]});
+        decoder.release(td::Slot{runs[row].sequence});
       }
     }
     runs = std::move(next_runs);

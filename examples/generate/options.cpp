@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "gpt2/model_flags.h"
+#include "tokendraw/speculation.h"
 
 namespace generate {
 namespace {
@@ -82,6 +83,29 @@ void addEndingFlags(CLI::App& app, Options& options) {
       ->type_name("ID,...");
 }
 
+void addDraftFlags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Speculation");
+  CLI::Option* draft =
+      app.add_option("--draft", options.draft,
+                     "A smaller model with the same tokenizer, or lookup to draft from the text");
+  app.add_option("--draft-tokens", options.draft_tokens, "Drafts per call of the model")
+      ->check(CLI::Range(1, tokendraw::kMaxDrafts))
+      ->needs(draft);
+  const auto choose = [&](const std::string& method) {
+    options.rejection = method == "rejection";
+    if (options.rejection && options.draft == kLookup) {
+      throw CLI::ValidationError("--draft-method", "rejection needs a draft model's logits");
+    }
+  };
+  app.add_option_function<std::string>("--draft-method", choose,
+                                       "match keeps the plain text, rejection its distribution")
+      ->check(CLI::IsMember({"match", "rejection"}))
+      ->default_str("match")
+      ->needs(draft);
+  app.add_flag("--compare", options.compare, "Also decode plainly, and report the speed-up")
+      ->needs(draft);
+}
+
 void addOutputFlags(CLI::App& app, Options& options) {
   app.option_defaults()->group("Output");
   app.add_flag("--json", options.json, "Print one JSON object per prompt");
@@ -116,6 +140,7 @@ std::variant<Options, int> parseOptions(int argc, char** argv) {
   addSamplingFlags(app, options.request);
   addPenaltyFlags(app, options);
   addEndingFlags(app, options);
+  addDraftFlags(app, options);
   addOutputFlags(app, options);
   try {
     app.parse(argc, argv);

@@ -10,11 +10,19 @@
 
 namespace generate {
 
+/// The value of --draft that names no model.
+inline constexpr const char* kLookup = "lookup";
+
 struct Options {
   std::vector<std::string> prompts;
   std::string model = gpt2::kDefaultModel;
   tokendraw::Device device = tokendraw::Device::kCpu;
   bool json = false;
+
+  std::string draft;  ///< A model, `kLookup`, or empty for plain decoding.
+  int32_t draft_tokens = 4;
+  bool rejection = false;
+  bool compare = false;
 
   /// What all prompts share, but for the words, which need the model's tokenizer.
   tokendraw::Request request = {.max_new_tokens = 64};

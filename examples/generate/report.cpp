@@ -34,8 +34,9 @@ void Report::afterStep(std::span<const Completion> completions) {
   if (!streams()) return;
   if (!std::exchange(prompt_printed_, true)) print(options_.prompts.front());
   const Completion& completion = completions.front();
-  if (!completion.failed() && completion.status != Status::kEndId) {
-    print(stream_.push(tokenizer_.bytesOf(completion.draws.back().token)));
+  const size_t shown = completion.draws.size() - (completion.status == Status::kEndId ? 1 : 0);
+  for (; streamed_ < shown; ++streamed_) {
+    print(stream_.push(tokenizer_.bytesOf(completion.draws[streamed_].token)));
   }
 }
 

@@ -19,7 +19,7 @@ class Report {
          const gpt2::Tokenizer& tokenizer)
       : options_(options), requests_(requests), tokenizer_(tokenizer) {}
 
-  /// Streams the newest token, if the output is one plain text.
+  /// Streams the newest tokens, if the output is one plain text.
   void afterStep(std::span<const Completion> completions);
 
   void finish(std::span<const Completion> completions);
@@ -35,6 +35,7 @@ class Report {
   std::span<const tokendraw::Request> requests_;
   const gpt2::Tokenizer& tokenizer_;
   gpt2::Utf8Stream stream_;
+  size_t streamed_ = 0;
   bool prompt_printed_ = false;
 };
 

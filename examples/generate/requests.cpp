@@ -53,12 +53,13 @@ std::vector<tokendraw::Request> makeRequests(const Options& options, const gpt2:
   return requests;
 }
 
-int32_t lengthNeeded(std::span<const tokendraw::Request> requests, const gpt2::Config& config) {
+int32_t lengthNeeded(std::span<const tokendraw::Request> requests, int32_t drafts,
+                     const gpt2::Config& config) {
   int64_t length = 0;
   for (const tokendraw::Request& request : requests) {
     length = std::max(length, std::ssize(request.prompt) + std::max(request.max_new_tokens, 1));
   }
-  return static_cast<int32_t>(std::min<int64_t>(length, config.context_length));
+  return static_cast<int32_t>(std::min<int64_t>(length + drafts, config.context_length));
 }
 
 }  // namespace generate

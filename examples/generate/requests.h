@@ -14,7 +14,8 @@ namespace generate {
 std::vector<tokendraw::Request> makeRequests(const Options& options, const gpt2::Config& config,
                                              const gpt2::Tokenizer& tokenizer);
 
-/// The room that the longest of them needs, up to the model's context.
-int32_t lengthNeeded(std::span<const tokendraw::Request> requests, const gpt2::Config& config);
+/// The room that the longest of them needs with its drafts, up to the model's context.
+int32_t lengthNeeded(std::span<const tokendraw::Request> requests, int32_t drafts,
+                     const gpt2::Config& config);
 
 }  // namespace generate

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -32,6 +33,12 @@ def completions_of(*arguments):
 
 def tokens_of(*arguments):
     return [completion["token_ids"] for completion in completions_of(*arguments)]
+
+
+def acceptance_of(result):
+    """How many drafts a run accepted, and how many it tested."""
+    assert result.returncode == 0, result.stderr
+    return tuple(map(int, re.search(r"Accepted (\d+) of (\d+)", result.stderr).groups()))
 
 
 def error_of(*arguments):

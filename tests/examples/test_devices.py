@@ -2,7 +2,16 @@
 
 import pytest
 import torch
-from programs import GREEDY, completions_of, require_gpu, run, tokens_of
+from programs import (
+    GREEDY,
+    acceptance_of,
+    completions_of,
+    error_of,
+    output_of,
+    require_gpu,
+    run,
+    tokens_of,
+)
 from reference import CORPUS, SMALL_CONTEXT, Reference, write_small_model
 
 PROMPTS = ["the quick brown fox", "a", "café 12 🙂   dog", CORPUS * 2]
@@ -56,3 +65,54 @@ def test_the_gpu_draws_the_tokens_of_the_cpu(cuda, small_model, sampling):
     arguments = (*PROMPTS, "--model", small_model, *sampling.split())
     on_gpu = completions_of(*arguments, "--device", cuda)
     assert on_gpu == completions_of(*arguments, "--device", "cpu")
+
+
+@pytest.fixture(scope="module")
+def short_drafter(tmp_path_factory):
+    """Its context ends before the model's does, and its weights differ."""
+    return write_small_model(tmp_path_factory.mktemp("drafter"), context=30)
+
+
+@pytest.mark.parametrize("sampling", ["--seed 0 --temperature 0", *SAMPLING])
+def test_drafts_leave_the_tokens_unchanged(device, small_model, short_drafter, sampling):
+    flags = ("--model", small_model, "--device", device, "--max-new-tokens", 999, *sampling.split())
+    for prompts in (PROMPTS, PROMPTS[:1]):
+        plain = completions_of(*prompts, *flags)
+        for drafter, count in ((small_model, 7), (short_drafter, 2), ("lookup", 4)):
+            drafting = ("--draft", drafter, "--draft-tokens", count)
+            assert completions_of(*prompts, *flags, *drafting) == plain
+
+
+def test_drafted_text_streams_whole(device, small_model):
+    arguments = ("a", "--model", small_model, "--device", device, "--seed", 7)
+    assert output_of(*arguments, "--draft", small_model) == output_of(*arguments)
+
+
+@pytest.mark.parametrize("method", ["match", "rejection"])
+def test_a_model_accepts_its_own_drafts(device, small_model, method):
+    flags = ("--model", small_model, "--device", device, "--seed", 1)
+    drafting = ("--draft", small_model, "--draft-method", method, "--compare")
+    result = run(*PROMPTS[:3], *flags, "--max-new-tokens", 10, *drafting)
+    assert acceptance_of(result) == (24, 24)
+    assert "5.00 tokens per request and target call" in result.stderr
+    assert "Speed-up" in result.stderr
+
+
+def test_rejection_reports_the_logprobs_of_the_target(device, small_model, short_drafter):
+    flags = ("--model", small_model, "--device", device, "--seed", 1, "--top-logprobs", 2)
+    drafting = ("--draft", short_drafter, "--draft-method", "rejection")
+    reference = Reference(small_model)
+    for completion in completions_of(*PROMPTS[:3], *flags, *drafting):
+        reference.check_logprobs(completion)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--compare", "requires --draft"),
+        ("--draft lookup --draft-tokens 0", "--draft-tokens"),
+        ("--draft-method rejection --draft lookup", "needs a draft model"),
+    ],
+)
+def test_bad_draft_flags_are_named(small_model, flags, message):
+    assert message in error_of("a", "--model", small_model, *flags.split())

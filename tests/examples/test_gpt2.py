@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from programs import GREEDY, completions_of, output_of, run, tokens_of
+from programs import GREEDY, acceptance_of, completions_of, error_of, output_of, run, tokens_of
 from reference import Reference
 
 PROMPTS = [
@@ -82,6 +82,30 @@ def test_a_sampled_batch_equals_each_prompt_alone():
     flags = ("--seed", 3, "--top-k", 40, "--temperature", 0.8, *SHORT)
     prompts = PROMPTS[:3]
     assert tokens_of(*prompts, *flags) == [tokens_of(prompt, *flags)[0] for prompt in prompts]
+
+
+@pytest.mark.parametrize(
+    "sampling",
+    [
+        "--temperature 0",
+        "--temperature 0.8 --top-p 0.9",
+        "--top-k 5 --repetition-penalty 1.1 --presence-penalty 0.2 --stop-words .",
+    ],
+    ids=["greedy", "sampled", "rules"],
+)
+def test_drafts_leave_the_text_unchanged(sampling):
+    prompts = ["Once upon a time", "one, two, three, one, two, three, one,"]
+    arguments = (*prompts, "--json", "--seed", 1, *SHORT, *sampling.split())
+    plain = output_of(*arguments)
+    for drafter in ("distilbert/distilgpt2", "lookup"):
+        result = run(*arguments, "--draft", drafter)
+        accepted, tested = acceptance_of(result)
+        assert result.stdout == plain
+        assert 0 < accepted < tested
+
+
+def test_a_drafter_with_another_vocabulary_is_refused(small_model):
+    assert "--draft: its vocabulary has" in error_of("a", "--draft", small_model)
 
 
 def test_record_logits_writes_the_rows_of_the_model(reference, tmp_path):
