@@ -94,7 +94,7 @@ def test_a_sampled_batch_equals_each_prompt_alone():
     ids=["greedy", "sampled", "rules"],
 )
 def test_drafts_leave_the_text_unchanged(sampling):
-    prompts = ["Once upon a time", "one, two, three, one, two, three, one,"]
+    prompts = ["Once upon a time", "one, two, three, " * 6 + "one,"]
     arguments = (*prompts, "--json", "--seed", 1, *SHORT, *sampling.split())
     plain = output_of(*arguments)
     for drafter in ("distilbert/distilgpt2", "lookup"):
