@@ -81,7 +81,7 @@ class SampleCalls final : public CallsBase {
   int64_t position_ = 0;
 };
 
-class StepCalls final : public CallsBase {
+class StepCalls : public CallsBase {
  public:
   StepCalls(const Workload& workload, const CallSetup& setup)
       : CallsBase(workload, setup),
@@ -89,6 +89,7 @@ class StepCalls final : public CallsBase {
                   .vocab_size = setup.vocab_size,
                   .max_slots = setup.sets * setup.batch,
                   .max_length = historyLength() + kMaxCalls + 1,
+                  .max_drafts = kDrafts,
                   .stream = setup.stream,
                   .threads = 1}) {
     std::vector<int32_t> slots;
@@ -112,10 +113,54 @@ class StepCalls final : public CallsBase {
                   outputs_, setup_.stream);
   }
 
- private:
+ protected:
   DynamicDecodeLayer decoder_;
   Buffer slots_;
   Buffer masks_;
+};
+
+/// For rejection sampling, the drafter's rows follow the target's in `logits` and have nothing to
+/// do with them, so nearly every row needs its correction. Token match gets its drafts from the
+/// target's own rows, at a set's first call; later calls are at other positions, with other clocks.
+class VerifyCalls final : public StepCalls {
+ public:
+  VerifyCalls(const Workload& workload, const CallSetup& setup, bool by_rejection)
+      : StepCalls(workload, setup),
+        by_rejection_(by_rejection),
+        drafts_(allocator_, DataType::kInt32, {std::ssize(seeds_), kDrafts}, setup.stream),
+        tokens_(allocator_, DataType::kInt32, {int64_t{setup.batch} * (kDrafts + 1)}, setup.stream),
+        drafted_(setup.sets) {}
+
+  void run(int32_t set, const Tensor& logits) override {
+    const int64_t batch = setup_.batch;
+    const int64_t vocab_size = setup_.vocab_size;
+    VerifyInputs inputs{logits.view({batch, kDrafts + 1, vocab_size}),
+                        rowsOfSet(slots_.tensor(), set), rowsOfSet(drafts_.tensor(), set)};
+    if (by_rejection_)
+      inputs.draft_logits = logits.view({batch, kDrafts, vocab_size}, inputs.logits.elements());
+    if (!drafted_[set]) draft(inputs);
+    drafted_[set] = true;
+    decoder_.verify(inputs, {{tokens_.tensor()}, outputs_.tokens, outputs_.status}, setup_.stream);
+  }
+
+ private:
+  void draft(const VerifyInputs& inputs) {
+    const Tensor& source = by_rejection_ ? inputs.draft_logits : inputs.logits;
+    const Buffer rows(allocator_, source.type(), {setup_.batch, setup_.vocab_size}, setup_.stream);
+    for (int32_t index = 0; index < kDrafts; ++index) {
+      for (int32_t request = 0; request < setup_.batch; ++request) {
+        copy(rows.tensor().slice(request, 1),
+             source.slice(request, 1).view({setup_.vocab_size}, int64_t{index} * setup_.vocab_size),
+             setup_.stream);
+      }
+      decoder_.draft({rows.tensor(), inputs.slots, inputs.drafts, index}, setup_.stream);
+    }
+  }
+
+  bool by_rejection_;
+  Buffer drafts_;
+  Buffer tokens_;
+  std::vector<bool> drafted_;
 };
 
 /// Each set has a layer of its own.
@@ -175,7 +220,8 @@ std::unique_ptr<Calls> makeCalls(const std::string& interface, const Workload& w
                                  const CallSetup& setup) {
   if (interface == "sample") return std::make_unique<SampleCalls>(workload, setup);
   if (interface == "step") return std::make_unique<StepCalls>(workload, setup);
-  return std::make_unique<ForwardCalls>(workload, setup);
+  if (interface == "forward") return std::make_unique<ForwardCalls>(workload, setup);
+  return std::make_unique<VerifyCalls>(workload, setup, interface == "reject");
 }
 
 }  // namespace bench

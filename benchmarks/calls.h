@@ -31,6 +31,13 @@ class Calls {
   static constexpr int32_t kMaxCalls = 1024;
 };
 
+inline constexpr int32_t kDrafts = 4;
+
+/// How many rows of logits a call of an interface takes for each request: the target's first.
+inline int32_t rowsPerRequest(const std::string& interface) {
+  return interface == "match" ? kDrafts + 1 : interface == "reject" ? 2 * kDrafts + 1 : 1;
+}
+
 std::unique_ptr<Calls> makeCalls(const std::string& interface, const Workload& workload,
                                  const CallSetup& setup);
 

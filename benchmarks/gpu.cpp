@@ -81,10 +81,10 @@ double secondsPerCall(int32_t calls, const std::function<void(int32_t)>& call) {
   return milliseconds[kReplays / 2] * 1e-3 / calls;
 }
 
-void registerCell(const std::string& name, const std::string& kind, int32_t batch,
+void registerCell(const std::string& name, const std::string& kind, int32_t batch, int32_t rows,
                   const Options& options, const std::function<double(const CallLogits&)>& measure) {
   const auto time = [=](benchmark::State& state) {
-    const CallLogits logits(rowsOf(kind, options.gpu_type, kPoolRows, options), batch);
+    const CallLogits logits(rowsOf(kind, options.gpu_type, kPoolRows, options), rows);
     for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(measure(logits));
   };
   benchmark::RegisterBenchmark(("gpu/" + name + "/" + kind + "/" + std::to_string(batch)).c_str(),
@@ -101,9 +101,10 @@ double measureFloor(const CallLogits& logits) {
 double measureCalls(const std::string& interface, const Workload& workload,
                     const CallLogits& logits) {
   const Shape& shape = logits[0].shape();
-  const auto calls = makeCalls(interface, workload,
-                               {Device::kCuda, stream(), static_cast<int32_t>(shape[0]),
-                                static_cast<int32_t>(shape[1]), logits.calls()});
+  const auto calls = makeCalls(
+      interface, workload,
+      {Device::kCuda, stream(), static_cast<int32_t>(shape[0]) / rowsPerRequest(interface),
+       static_cast<int32_t>(shape[1]), logits.calls()});
   const double seconds =
       secondsPerCall(logits.calls(), [&](int32_t call) { calls->run(call, logits[call]); });
   calls->requireDrawn();
@@ -121,12 +122,13 @@ void registerGpu(const Options& options) {
 
   for (const std::string& kind : rowKinds(options)) {
     for (const int32_t batch : options.batches) {
-      registerCell("floor/one_read", kind, batch, options, measureFloor);
+      registerCell("floor/one_read", kind, batch, batch, options, measureFloor);
       for (const Workload& workload : workloads()) {
         for (const std::string& interface : workload.interfaces) {
-          registerCell(
-              interface + "/" + workload.name, kind, batch, options,
-              [&](const CallLogits& logits) { return measureCalls(interface, workload, logits); });
+          registerCell(interface + "/" + workload.name, kind, batch,
+                       batch * rowsPerRequest(interface), options, [&](const CallLogits& logits) {
+                         return measureCalls(interface, workload, logits);
+                       });
         }
       }
     }

@@ -41,23 +41,23 @@ Request serving(int32_t row, int32_t vocab_size) { return penalised(row, vocab_s
 /// Every row asks for something else.
 Request mixed(int32_t row, int32_t vocab_size) {
   std::mt19937 random(row);
-  const auto oneIn = [&](unsigned n) { return random() % n == 0; };
+  const auto one_in = [&](unsigned n) { return random() % n == 0; };
   const auto between = [&](float low, float high) {
     return std::uniform_real_distribution<float>(low, high)(random);
   };
   const auto id = [&] { return likelyId(random, vocab_size); };
   Request request = serving(row, vocab_size);
-  request.temperature = oneIn(5) ? 0 : between(0.5F, 1.2F);
-  request.top_k = oneIn(2) ? 0 : static_cast<int32_t>(between(5, 200));
-  request.top_p = oneIn(3) ? 1 : between(0.7F, 0.98F);
-  request.min_p = oneIn(5) ? between(0.01F, 0.1F) : 0;
-  if (oneIn(2))
+  request.temperature = one_in(5) ? 0 : between(0.5F, 1.2F);
+  request.top_k = one_in(2) ? 0 : static_cast<int32_t>(between(5, 200));
+  request.top_p = one_in(3) ? 1 : between(0.7F, 0.98F);
+  request.min_p = one_in(5) ? between(0.01F, 0.1F) : 0;
+  if (one_in(2))
     request.repetition_penalty = 1, request.presence_penalty = request.frequency_penalty = 0;
-  if (oneIn(8)) request.logit_bias = {{id(), 2.0F}, {id(), -100.0F}};
-  if (oneIn(8)) request.bad_words = {{id()}, {id(), id()}};
-  if (oneIn(16)) request.no_repeat_ngram_size = 3;
-  if (oneIn(2)) request.stop_words = {{id(), id(), id()}, {id(), id(), id(), id()}};
-  request.top_logprobs = oneIn(4) ? 5 : 0;
+  if (one_in(8)) request.logit_bias = {{id(), 2.0F}, {id(), -100.0F}};
+  if (one_in(8)) request.bad_words = {{id()}, {id(), id()}};
+  if (one_in(16)) request.no_repeat_ngram_size = 3;
+  if (one_in(2)) request.stop_words = {{id(), id(), id()}, {id(), id(), id(), id()}};
+  request.top_logprobs = one_in(4) ? 5 : 0;
   return request;
 }
 
@@ -72,7 +72,7 @@ std::vector<Workload> makeWorkloads() {
         [=](int32_t row, int32_t size) { return penalised(row, size, length, distinct); },
         {"step", "forward"}};
   };
-  const auto servingTop5 = [](int32_t row, int32_t vocab_size) {
+  const auto serving_top5 = [](int32_t row, int32_t vocab_size) {
     Request request = serving(row, vocab_size);
     request.top_logprobs = 5;
     return request;
@@ -83,8 +83,9 @@ std::vector<Workload> makeWorkloads() {
           plain("p0.9", {.temperature = kTemperature, .top_p = 0.9F}),
           plain("min_p0.05", {.temperature = kTemperature, .min_p = 0.05F}),
           plain("k1000", {.temperature = kTemperature, .top_k = 1000}),
+          {"verify_4", [](int32_t, int32_t) { return Request(); }, {"match", "reject"}},
           {"serving", serving, {"step"}, true},
-          {"serving_top5", servingTop5, {"step"}, true},
+          {"serving_top5", serving_top5, {"step"}, true},
           {"mixed", mixed, {"step"}, true},
           history("penalties_1k", 1024, true),
           history("penalties_100k", 100000, false)};

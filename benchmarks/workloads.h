@@ -12,7 +12,7 @@ struct Workload {
   std::string name;
   /// The request of one row, given its number and the vocabulary size.
   std::function<tokendraw::Request(int32_t, int32_t)> request;
-  /// Which of "sample", "step" and "forward" can do it.
+  /// Which of "sample", "step", "forward", and verify by "match" or "reject" can do it.
   std::vector<std::string> interfaces;
   bool masked = false;
 };

@@ -39,7 +39,7 @@ void registerLlamaCpp(const Options& options) {
   if (options.cpu_type != tokendraw::DataType::kFp32) return;
   for (const std::string& kind : rowKinds(options)) {
     for (const Workload& workload : workloads()) {
-      if (workload.masked) continue;
+      if (workload.masked || workload.interfaces[0] == "match") continue;
       registerCpuCell("llama.cpp/" + workload.name, kind, options, [&](const Rows& rows) {
         return [&rows, chain = makeChain(workload.request(0, rows.vocab_size)),
                 candidates = std::vector<llama_token_data>(rows.vocab_size)](int32_t row) mutable {

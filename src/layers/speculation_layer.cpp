@@ -154,7 +154,7 @@ void SpeculationLayer::verify(const VerifyInputs& inputs, const VerifyOutputs& o
 }
 
 void acceptTokens(Device device, const AcceptTokensArgs& args, Stream stream) {
-  const Shape& shape =
+  const Shape shape =
       Argument("target_tokens", args.target_tokens).required().ofRank(3).tensor().shape();
   const Shape rows{shape[0], shape[1]};
   const int64_t steps =

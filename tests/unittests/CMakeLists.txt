@@ -2,15 +2,18 @@ add_executable(tokendraw_tests
   support/cases.cpp
   support/reference.cpp
   support/rig.cpp
+  accept_tokens_test.cpp
   arithmetic_test.cpp
   cpu_test.cpp
   forward_test.cpp
   memory_test.cpp
   refusal_test.cpp
+  rejection_test.cpp
   sample_edge_test.cpp
   sample_test.cpp
   step_test.cpp
   tensor_test.cpp
+  token_match_test.cpp
   traffic_test.cpp)
 tokendraw_target_defaults(tokendraw_tests)
 target_include_directories(tokendraw_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -81,7 +81,7 @@ TEST(Clocks, AreFiniteAndPositiveForExtremeWords) {
   for (const uint32_t word : {0U, 1U, (1U << 26) - 1, 1U << 26, ~1U, ~0U}) {
     const double exact = kernels::exponential(word, 0x1p-32);
     EXPECT_GT(exact, 0);
-    EXPECT_NEAR(kernels::roughExponential(word, 0.5F) / exact, 1, 1e-4) << word;
+    EXPECT_NEAR(kernels::roughExponential(word, 0.5F) / exact, 1, 2e-5) << word;
   }
   EXPECT_GT(kernels::exponential(0, 0x1p-52), 0);
   const double latest =

@@ -113,6 +113,33 @@ TEST_F(CudaStreams, OneGraphServesChangingRequestsAtScale) {
   replayAgainstCpu(32000, 256, 40);
 }
 
+TEST_F(CudaStreams, AGraphOfLookupAndVerifyDecodesAsPlainStepsDo) {
+  constexpr int32_t kWidth = 4;
+  const OwnStream stream;
+  Rig rig(Device::kCuda, stream);
+  Rig cpu(Device::kCpu);
+  DynamicDecodeLayer decoder(rig.config(5000, 1, 1000));
+  DynamicDecodeLayer plain(cpu.config(5000, 1, 1000));
+  const Row row = Cases(1).chattyRow(5000, DataType::kFp32);
+  const Tensor slots = rig.put(Ids{0});
+  const Tensor drafts = rig.put(Ids(kWidth)).view({1, kWidth});
+  const VerifyInputs inputs{rig.logits(Rows(kWidth + 1, row)).view({1, kWidth + 1, 5000}), slots,
+                            drafts};
+  const VerifyOutputs outputs{rig.outputs(kWidth + 1), rig.put(Ids(1))};
+  const Graph graph(stream, [&] {
+    decoder.lookUpDrafts({slots, drafts}, stream);
+    decoder.verify(inputs, outputs, stream);
+  });
+  const Request request{.seed = 1, .top_k = 3, .frequency_penalty = 0.01F};
+  decoder.add(request, stream);
+  plain.add(request);
+  for (int replay = 0; replay < 100; ++replay) graph.replay();
+  const Ids tokens = decoder.tokens({0}, stream);
+  EXPECT_GT(tokens.size(), 110);
+  for (size_t i = 0; i < tokens.size(); ++i) cpu.step(plain, {row}, {0});
+  EXPECT_EQ(tokens, plain.tokens({0}));
+}
+
 TEST_F(CudaStreams, WhatAReplayWouldGetWrongIsRefusedUnderCapture) {
   const OwnStream stream;
   Rig rig(Device::kCuda, stream);

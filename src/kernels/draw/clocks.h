@@ -32,13 +32,13 @@ TD_SHARED double exponential(uint64_t bits, double unit) {
   return -naturalLog(1 - (static_cast<double>(bits) + 0.5) * unit);
 }
 
-/// The same within a relative 1e-4, for u = (whole + fraction) / 2^32.
+/// The same within a relative 2e-5, for u = (whole + fraction) / 2^32.
 TD_SHARED float roughExponential(uint32_t whole, float fraction) {
   // 1 - u loses a small u's digits, and u loses those of a small 1 - u.
   const bool small = whole < (1U << 26);
   const float x =
       (static_cast<float>(small ? whole : ~whole) + (small ? fraction : 1 - fraction)) * 0x1p-32F;
-  const float series = fmaf(0.5F * x, x, x);
+  const float series = fmaf(fmaf(1.0F / 3, x, 0.5F) * x, x, x);
   const float logarithm = static_cast<float>(-kLn2) * roughLog2(x);
   return small ? series : logarithm;
 }
@@ -122,8 +122,8 @@ TD_SHARED_RARE bool winsExactly(Rank a, Rank b, Clocks clocks, float temperature
   return tokenOf(a) < tokenOf(b);
 }
 
-/// Rough scores further apart than this order as the exact ones do. Each errs by under 2e-4.
-inline constexpr float kScoreMargin = 0x1p-11F;
+/// Rough scores further apart than this order as the exact ones do. Each errs by under 1e-4.
+inline constexpr float kScoreMargin = 0x1p-12F;
 
 /// The best token has weight 1 and a clock below 24, so the winner's rough score exceeds this.
 inline constexpr float kLeastWinningScore = -4.6F;

@@ -5,6 +5,7 @@
 //   totalMass(view, scale)          from the summaries, which may be estimates (see `Needs`)
 //   exactTotalMass(scale)
 //   unmaskedCount()
+//   looksFlat(scale)                whether many tiles are near the top; it only picks a method
 //   countFrom(view, floor)          the tokens of a floor: their number,
 //   tally(floor, scale)             their number and mass,
 //   race(peak, floor, scale, mass)  their winner, given a rough idea of their mass, or 0,
@@ -20,7 +21,7 @@
 //   plan(), value(token), rawValue(token), vocabSize()
 //
 // A row with `kQuick` has loops for the common cases alone. It makes no cuts, a race may give
-// `kNoToken` and a list 0, and `choose` then gives `kNoToken` for a full row to try again.
+// `kNoToken` and a list 0, and `choose` then gives `kNoToken` for a `kSecondTry` by a full row.
 #pragma once
 
 #include "kernels/draw/plan.h"
@@ -71,57 +72,84 @@ TD_SHARED Choice chooseFromList(Row& row, const Sampling& sampling, Scale scale,
   return {row.raceList(kept.count, scale), {last, kept}};
 }
 
+/// The log2 weight from which a tile counts towards `looksFlat`.
+inline constexpr float kNearTop = -6;
+
+/// A cut that is not looked for: the tokens before a kept one measure less than `goal`.
+struct OpenCut {
+  Mass goal = 0;  ///< 0 if there is none.
+  Scale measure = {};
+
+  /// With a factor of 0 every token weighs as much as the best.
+  TD_SHARED static OpenCut byCount(float top, int32_t count) {
+    return {static_cast<Mass>(count) << kMassBits, {top, 0}};
+  }
+  TD_SHARED bool counts() const { return measure.factor == 0; }
+  TD_SHARED Mass doubt() const { return counts() ? 0 : (goal >> kEstimateBits) + kMaxVocabSize; }
+};
+
+/// A token needs no kept set: a winner over more tokens that lies inside the cut is the winner
+/// there too, and one outside rules out all tokens from itself on. `mass` is a hint for the race.
+template <class Row>
+TD_SHARED Rank raceWithin(Row& row, const Sampling& sampling, Rank peak, Scale scale, Rank floor,
+                          OpenCut cut, Mass mass) {
+  while (true) {
+    const Rank winner = row.race(peak, floor, scale, mass);
+    if (cut.goal == 0 || winner == kNoToken) return winner;
+    Mass before = row.estimateMass(winner + 1, cut.measure, cut.goal, cut.doubt());
+    if (before == 0 || before + cut.doubt() < cut.goal) return winner;
+    floor = winner + 1;
+    // A row flat enough to miss its top k once would miss it many times.
+    if (cut.counts() || before < cut.goal + cut.doubt()) {
+      if constexpr (Row::kQuick) {
+        return kNoToken;
+      } else if (cut.counts()) {
+        floor = larger(floor, row.cutByCount(scale.top, sampling.top_k));
+        cut = {};
+        continue;
+      } else {
+        if (sampling.top_k == 0) cut.goal = nucleusGoal(sampling.top_p, row.exactTotalMass(scale));
+        before = row.tally(floor, scale).mass;
+        if (before < cut.goal) return winner;
+      }
+    }
+    mass = before;
+  }
+}
+
 template <class Row>
 TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, Rank peak,
                                Scale scale, Rank floor) {
+  const bool wants_set = needs.any(Needs::kKept);
+  OpenCut cut;
   Mass total = 0;
-  if (sampling.top_k > 0) {
-    if constexpr (Row::kQuick) {
-      return {};
-    } else {
-      const Rank top_k_floor = row.cutByCount(scale.top, sampling.top_k);
-      floor = larger(floor, top_k_floor);
-      if (sampling.top_p < 1) total = row.tally(top_k_floor, scale).mass;
-    }
-  } else if (sampling.top_p < 1) {
-    total = row.totalMass(View::kProcessed, scale);
+  if (sampling.top_k == 0) {
+    if (sampling.top_p < 1) total = row.totalMass(View::kProcessed, scale);
+  } else if (sampling.top_p >= 1 && !wants_set && !Row::kSecondTry && !row.looksFlat(scale)) {
+    cut = OpenCut::byCount(scale.top, sampling.top_k);
+  } else if constexpr (Row::kQuick) {
+    return {};
+  } else {
+    const Rank top_k_floor = row.cutByCount(scale.top, sampling.top_k);
+    floor = larger(floor, top_k_floor);
+    if (sampling.top_p < 1) total = row.tally(top_k_floor, scale).mass;
   }
-  Mass goal = 0;
+
   Cut kept{floor, {}};
   if (total > 0) {
-    goal = nucleusGoal(sampling.top_p, total);
-    kept.floor = larger(floor, nucleusSearchFloor(scale, total, goal, row.vocabSize()));
-  }
-
-  if (goal > 0 && needs.any(Needs::kKept)) {
-    if constexpr (Row::kQuick) {
-      return {};
-    } else {
-      kept = row.cutByMass(kept.floor, scale, goal);
-      goal = 0;
-    }
-  }
-  if (needs.any(Needs::kGiven)) return {peak, kept};
-
-  // A token needs no nucleus: a winner over more tokens that lies inside it is its winner too, and
-  // one outside rules out all tokens from itself on.
-  while (true) {
-    const Rank winner = row.race(peak, kept.floor, scale, total);
-    if (goal == 0 || winner == kNoToken) return {winner, kept};
-    const Mass doubt = (goal >> kEstimateBits) + kMaxVocabSize;
-    Mass before = row.estimateMass(winner + 1, scale, goal, doubt);
-    if (before > 0 && before + doubt >= goal && before < goal + doubt) {
+    cut = {nucleusGoal(sampling.top_p, total), scale};
+    kept.floor = larger(floor, nucleusSearchFloor(scale, total, cut.goal, row.vocabSize()));
+    if (wants_set) {
       if constexpr (Row::kQuick) {
         return {};
       } else {
-        if (sampling.top_k == 0) goal = nucleusGoal(sampling.top_p, row.exactTotalMass(scale));
-        before = row.tally(winner + 1, scale).mass;
+        kept = row.cutByMass(kept.floor, scale, cut.goal);
+        cut = {};
       }
     }
-    if (before < goal) return {winner};
-    kept.floor = winner + 1;
-    total = before;
   }
+  if (needs.any(Needs::kGiven)) return {peak, kept};
+  return {raceWithin(row, sampling, peak, scale, kept.floor, cut, total), kept};
 }
 
 /// For a row whose `peak` is finite.

@@ -108,6 +108,11 @@ Mass Row::totalMass(View view, Scale scale) const {
   return loops_.total_mass(summaries(view), tiles_, scale);
 }
 
+bool Row::looksFlat(Scale scale) const {
+  const auto near = [&](TileSummary tile) { return scale.log2Weight(tile.maximum) > kNearTop; };
+  return 2 * std::count_if(summaries_, summaries_ + tiles_, near) > tiles_;
+}
+
 int32_t Row::countFrom(View view, Rank floor) const {
   int32_t count = 0;
   lookFrom(view, floor,

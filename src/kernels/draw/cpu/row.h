@@ -10,6 +10,7 @@ namespace tokendraw::kernels::cpu {
 class Row {
  public:
   static constexpr bool kQuick = false;
+  static constexpr bool kSecondTry = false;
 
   static size_t scratchBytes(int32_t vocab_size);
 
@@ -27,6 +28,7 @@ class Row {
   Rank best(Rank peak);
   Mass totalMass(View view, Scale scale) const;
   Mass exactTotalMass(Scale scale) const { return totalMass(View::kProcessed, scale); }
+  bool looksFlat(Scale scale) const;
   int32_t unmaskedCount() const { return unmasked_; }
 
   int32_t countFrom(View view, Rank floor) const;

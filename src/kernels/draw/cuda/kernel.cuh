@@ -63,33 +63,33 @@ __global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ 
   __syncthreads();
 
   const Needs needs = space.needs;
-  const Sampling sampling = plan.sampling;
-  Rank peak = kNoToken;
-  Choice choice;
-  if (plan.status == Status::kRunning) {
-    if (Job::kEdits && needs.any(Needs::kEdits) && plan.bans.any()) mergeBans();
-    const bool in_team = pass.finish(needs);
-    // Started any earlier, the next kernel's blocks would land unevenly on a full device.
-    letNextKernelStart();
-    if (!in_team) return;
-    const int token = racesEarly(needs, shape.tiles) ? EarlyRace::winner(sampling.temperature) : -1;
-    if (token >= 0) {
-      choice.winner = rankOf(0, token);
-    } else {
-      QuickRow<RowReader> quick(shape);
-      peak = quick.peak(View::kProcessed);
-      if (statusOfRow(valueOf(peak)) == Status::kRunning)
-        choice = choose(quick, sampling, needs, peak);
-    }
-  } else {
+  using Compact = typename RowReader::Compact;
+  if (plan.status != Status::kRunning) {
     // Closing may change the state that the other blocks' plans come from.
     clusterSync();
+    return finishRow<Compact>(job, kNoToken, {});
   }
-  if (choice.winner == kNoToken || needs.any(Needs::kReport)) {
-    finishRow<typename RowReader::Compact>(job, peak, choice);
-  } else if (clusterRank() == 0) {
-    job.template close<BlockWorkers>(row, plan, {Status::kRunning, tokenOf(choice.winner)});
+  if (Job::kEdits && needs.any(Needs::kEdits) && plan.bans.any()) mergeBans();
+  const bool early = racesEarly(needs, shape.tiles);
+  // So short a kernel would otherwise end before the next is ready.
+  if (early && clusterSize() == kMaxClusterSize) letNextKernelStart();
+  const bool in_team = pass.finish(needs);
+  // Started any earlier, the next kernel's blocks would land unevenly on a full device.
+  letNextKernelStart();
+  if (!in_team) return;
+
+  const Sampling sampling = plan.sampling;
+  int token = early ? EarlyRace::winner(sampling.temperature) : -1;
+  if (token < 0) {
+    QuickRow<RowReader> quick(shape);
+    const Rank peak = quick.peak(View::kProcessed);
+    const bool drawable = statusOfRow(valueOf(peak)) == Status::kRunning;
+    const Choice choice = drawable ? choose(quick, sampling, needs, peak) : Choice();
+    if (choice.winner == kNoToken || needs.any(Needs::kReport))
+      return finishRow<Compact>(job, peak, choice);
+    token = tokenOf(choice.winner);
   }
+  if (clusterRank() == 0) job.template close<BlockWorkers>(row, plan, {Status::kRunning, token});
 }
 
 template <class Logit, bool kAligned, class Job>

@@ -213,7 +213,7 @@ TD_SHARED Mass estimateMassFrom(Rank floor, Scale scale, Mass goal, Mass doubt) 
   };
   bool staged = false;
   // Top-k's rows have no masses, and a large team is through a whole look in no time.
-  if (space.needs.any(Needs::kMass) && space.team_size < 8) {
+  if (scale.factor > 0 && space.needs.any(Needs::kMass) && space.team_size < 8) {
     forOwnTiles(tiles, [&](int tile) { staged |= reaches(tile); });
     staged = __syncthreads_count(staged ? 1 : 0) > kThreads / 2;
   }

@@ -12,6 +12,7 @@ template <class Reader>
 class QuickRow {
  public:
   static constexpr bool kQuick = true;
+  static constexpr bool kSecondTry = false;
 
   TD_SHARED explicit QuickRow(const RowShape& shape) : shape_(shape) {}
 
@@ -36,6 +37,13 @@ class QuickRow {
                 [&](int tile) { mass += scale.massOf(space.summaries()[tile].of(view)); });
     mass = blockSum(mass);
     return mass;
+  }
+
+  TD_SHARED bool looksFlat(Scale scale) const {
+    const int sampled = smaller(shape_.tiles, kThreads);
+    const float maximum =
+        maximumOf(View::kProcessed, threadIndex() < sampled ? threadIndex() : shape_.tiles);
+    return 2 * __syncthreads_count(scale.log2Weight(maximum) > kNearTop ? 1 : 0) > sampled;
   }
 
   TD_SHARED static Mass estimateMass(Rank floor, Scale scale, Mass goal, Mass doubt) {
@@ -68,6 +76,7 @@ template <class Reader>
 struct FullRow : QuickRow<Reader> {
   using Quick = QuickRow<Reader>;
   static constexpr bool kQuick = false;
+  static constexpr bool kSecondTry = true;
 
   TD_SHARED FullRow() : Quick(workspace().row) {}
 
