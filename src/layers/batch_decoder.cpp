@@ -100,13 +100,13 @@ const int32_t* BatchDecoder::endIds(const TensorMap& inputs) {
     return given.reachableBy(backend_.device()).pointer<int32_t>();
   }
   // Ids on the host are uploaded only when they change.
-  const auto idOf = [&](int32_t row) { return given ? ids[row] : default_end_id_; };
+  const auto id_of = [&](int32_t row) { return given ? ids[row] : default_end_id_; };
   std::vector<int32_t>& uploaded = batch_.uploaded_end_ids;
   bool changed = uploaded.empty();
-  for (int32_t row = 0; row < batch_.size && !changed; ++row) changed = uploaded[row] != idOf(row);
+  for (int32_t row = 0; row < batch_.size && !changed; ++row) changed = uploaded[row] != id_of(row);
   if (changed) {
     std::vector<int32_t> fresh(batch_.size);
-    for (int32_t row = 0; row < batch_.size; ++row) fresh[row] = idOf(row);
+    for (int32_t row = 0; row < batch_.size; ++row) fresh[row] = id_of(row);
     requireIds("end_id", fresh, vocab_size_);
     staging_.upload(batch_.end_ids.tensor().raw(), std::as_bytes(std::span(fresh)), stream_);
     uploaded = std::move(fresh);

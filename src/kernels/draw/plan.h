@@ -133,11 +133,11 @@ class Needs {
     kUnmaskedCount = 1 << 5,
     kRaw = 1 << 6,
     kRawIsProcessed = 1 << 7,
-    kReport = 1 << 8,  ///< More than the token is wanted.
-    kKept = 1 << 9,
-    kGiven = 1 << 10,
+    kReport = 1 << 8,      ///< More than the token is wanted.
+    kKept = 1 << 9,        ///< The kept set is wanted.
+    kGiven = 1 << 10,      ///< The token is given.
     kExactMass = 1 << 11,  ///< Without it, a back end may leave estimates for the tiles' masses.
-    kFilter = 1 << 12,
+    kFilter = 1 << 12,     ///< Top-k, top-p or min-p is on.
     kWideLooks = 1 << 13,  ///< Second looks at many tiles are likely.
   };
 

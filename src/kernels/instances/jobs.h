@@ -12,10 +12,10 @@ class EditingJob {
  public:
   static constexpr bool kEdits = true;
 
-  explicit EditingJob(const StepJob& job) : logits(job.logits), kind_(kStep), step_(job) {}
-  explicit EditingJob(const BatchJob& job) : logits(job.logits), kind_(kBatch), batch_(job) {}
+  explicit EditingJob(const StepJob& job) : logits(job.logits), kind_(kStep), step(job) {}
+  explicit EditingJob(const BatchJob& job) : logits(job.logits), kind_(kBatch), batch(job) {}
   explicit EditingJob(const SpeculationJob& job)
-      : logits(job.logits), kind_(kSpeculation), speculation_(job) {}
+      : logits(job.logits), kind_(kSpeculation), speculation(job) {}
 
   /// They all start from the defaults.
   TD_SHARED static void prepare(int32_t row, RowPlan& plan) { StepJob::prepare(row, plan); }
@@ -36,15 +36,15 @@ class EditingJob {
  private:
   template <class Visit>
   TD_SHARED void visit(Visit call) const {
-    if (kind_ == kStep) return call(step_);
-    return kind_ == kBatch ? call(batch_) : call(speculation_);
+    if (kind_ == kStep) return call(step);
+    return kind_ == kBatch ? call(batch) : call(speculation);
   }
 
   enum { kStep, kBatch, kSpeculation } kind_;
   union {
-    StepJob step_;
-    BatchJob batch_;
-    SpeculationJob speculation_;
+    StepJob step;
+    BatchJob batch;
+    SpeculationJob speculation;
   };
 };
 

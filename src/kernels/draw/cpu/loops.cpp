@@ -170,6 +170,7 @@ float maximum(const Tile& tile) { return maximumOf(tile.at); }
 uint32_t tileMass(const Tile& tile, Scale scale) {
   uint32_t sum = 0;
 #pragma omp simd reduction(+ : sum)
+  // NOLINTNEXTLINE(modernize-loop-convert): the indexed loop is the one that vectorises well.
   for (int32_t i = 0; i < kTileSize; ++i) sum += scale.tileWeight(tile.at[i]);
   return sum;
 }

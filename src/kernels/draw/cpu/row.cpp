@@ -203,12 +203,16 @@ void Row::sortList(int32_t count) {
   sorter(list_, count, hwy::SortDescending());
 }
 
-int32_t Row::collect(View view, Rank floor) {
-  Rank* end = list_;
+int32_t Row::collect(View view, Rank floor, int32_t most) {
+  int32_t found = 0;
   lookFrom(view, floor, [&](const Tile& values, int32_t first) {
-    end = loops_.collect(values, first, floor, end);
+    found = static_cast<int32_t>(loops_.collect(values, first, floor, list_ + found) - list_);
+    if (found / 4 < most) return;
+    sortList(found);
+    found = most;
+    floor = list_[most - 1];
   });
-  return static_cast<int32_t>(end - list_);
+  return found;
 }
 
 int32_t Row::list(View view, float /*top*/, int32_t count) {
@@ -219,9 +223,9 @@ int32_t Row::list(View view, float /*top*/, int32_t count) {
       list_[tile] = rankOf(summaries(view)[tile].maximum, (tile + 1) * kTileSize - 1);
     }
     sortList(tiles_);
-    found = collect(view, larger(kUnmasked, list_[tiles - 1]));
+    found = collect(view, larger(kUnmasked, list_[tiles - 1]), count);
   }
-  if (found < count) found = collect(view, kUnmasked);
+  if (found < count) found = collect(view, kUnmasked, count);
   sortList(found);
   return smaller(count, found);
 }
@@ -239,7 +243,7 @@ Tally Row::listPrefix(int32_t count, Rank floor, Scale scale, Mass goal) const {
 }
 
 Cut Row::cutByMass(Rank floor, Scale scale, Mass goal) {
-  const int32_t found = collect(View::kProcessed, floor);
+  const int32_t found = collect(View::kProcessed, floor, vocab_size_);
   sortList(found);
   const Tally kept = listPrefix(found, floor, scale, goal);
   return {list_[kept.count - 1], kept};

@@ -59,7 +59,8 @@ class Row {
   template <class Transform>
   Rank raceUnder(Rank peak, Rank floor, Scale scale, const Transform& transform);
   void sortList(int32_t count);
-  int32_t collect(View view, Rank floor);
+  /// Lists a floor's tokens, unsorted. It may drop any that are not among the best `most`.
+  int32_t collect(View view, Rank floor, int32_t most);
   Tally listPrefix(int32_t count, Rank floor, Scale scale, Mass goal) const;
 
   const Loops& loops_;

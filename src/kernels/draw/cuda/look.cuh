@@ -67,7 +67,7 @@ TD_SHARED void lookAtTiles(const Reader& reader, Wanted wanted, Visit visit) {
   }
 }
 
-/// Lists in `groups` those groups of the picked tiles that may reach `leastOf(tile)`, and returns
+/// Lists in `groups` those groups of the picked tiles that may reach `least_of(tile)`, and returns
 /// their number, which may exceed the room. It returns -1 if a warp has over `most_tiles` tiles.
 /// A barrier, `forgetGroups` and another barrier must follow before the block gathers again.
 template <class Reader, class Wanted, class LeastOf>
@@ -99,6 +99,7 @@ TD_SHARED int gatherGroups(const Reader& reader, int most_tiles, Wanted wanted, 
       }
       int begin = 0;
       if (laneIndex() == 0) {
+        // Not atomicAdd, around which the compiler builds a scan for the other lanes.
         asm volatile("atom.shared.add.u32 %0, [%1], %2;"
                      : "=r"(begin)
                      : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(&space.group_count))),
@@ -163,7 +164,7 @@ template <class Reader, class Visit>
 TD_SHARED bool lookAtTokens(View view, Rank floor, Rank ceiling, Visit visit) {
   const float least = valueOf(floor);
   const float most = valueOf(ceiling);
-  const auto visitTile = [&](int first, const Values& values) {
+  const auto visit_group = [&](int first, const Values& values) {
     uint32_t near = 0;
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i)
@@ -176,7 +177,7 @@ TD_SHARED bool lookAtTokens(View view, Rank floor, Rank ceiling, Visit visit) {
       if (rank >= floor && rank <= ceiling) visit(value, rank);
     }
   };
-  return lookFrom<Reader>(view, floor, visitTile);
+  return lookFrom<Reader>(view, floor, visit_group);
 }
 
 /// Reduces what the threads found in a look.
@@ -184,99 +185,6 @@ template <class WarpReduce>
 TD_SHARED uint64_t reduceLook(uint64_t value, bool shared) {
   value = WarpReduce{}(acrossWarps(WarpReduce{}(value)));
   return shared ? acrossTeam<WarpReduce>(value) : value;
-}
-
-template <class Reader>
-__device__ __noinline__ int countFrom(View view, Rank floor) {
-  const Threshold threshold(floor);
-  uint32_t count = 0;
-  const auto visit = [&](int first, const Values& values) {
-#pragma unroll
-    for (int i = 0; i < kPerLane; ++i) {
-      if (threshold.admits(values.at[i], first + i)) ++count;
-    }
-  };
-  const bool shared = lookFrom<Reader>(view, floor, visit);
-  return static_cast<int>(reduceLook<WarpSum>(count, shared));
-}
-
-/// A look at many tiles starts with the heavy ones and a good quarter of the rest. What those hold,
-/// and the masses of the others, usually settle on which side of the goal the answer lies.
-template <class Reader>
-TD_SHARED Mass estimateMassFrom(Rank floor, Scale scale, Mass goal, Mass doubt) {
-  Workspace& space = workspace();
-  const int tiles = space.row.tiles;
-  const Threshold threshold(floor);
-  const auto massOf = [&](int tile) { return scale.massOf(space.summaries()[tile].processed); };
-  const auto reaches = [&](int tile) {
-    return threshold.reaches(maximumOf(View::kProcessed, tile), tile);
-  };
-  bool staged = false;
-  // Top-k's rows have no masses, and a large team is through a whole look in no time.
-  if (scale.factor > 0 && space.needs.any(Needs::kMass) && space.team_size < 8) {
-    forOwnTiles(tiles, [&](int tile) { staged |= reaches(tile); });
-    staged = __syncthreads_count(staged ? 1 : 0) > kThreads / 2;
-  }
-  const auto early = [&](int tile) {
-    return !staged || tile % (2 * kThreads) < kThreads / 2 || massOf(tile) > goal >> 8;
-  };
-
-  Mass seen = 0;
-#pragma unroll 1
-  for (bool first_stage = true;; first_stage = false) {
-    Mass own = 0;
-    const auto visit = [&](int first, const Values& values) {
-      float sum = 0;
-#pragma unroll
-      for (int i = 0; i < kPerLane; ++i) {
-        const float weight = roughExp2(scale.log2Weight(values.at[i]));
-        if (threshold.admits(values.at[i], first + i)) sum += weight;
-      }
-      own += nearestUint64(sum * static_cast<float>(Mass{1} << kMassBits));
-    };
-    const auto included = [&](int tile) { return early(tile) == first_stage; };
-    const bool shared = lookFrom<Reader, Reader::kBatch>(View::kProcessed, floor, visit, included);
-    seen += reduceLook<WarpSum>(own, shared);
-    if (!staged || !first_stage || seen >= goal + doubt) return seen;
-    Mass unseen = 0;
-    forOwnTiles(tiles,
-                [&](int tile) { unseen += reaches(tile) && !early(tile) ? massOf(tile) : 0; });
-    unseen = blockSum(unseen);
-    if (seen + unseen + doubt < goal) return seen + unseen;
-  }
-}
-
-/// The total that exact summaries would give.
-template <class Reader>
-__device__ __noinline__ Mass reweighRow(Scale scale) {
-  Mass mass = 0;
-  const auto visit = [&](int /*first*/, const Values& values) {
-    const float maximum = warpMaximum(values.maximum());
-    const Mass tile = scale.massOf({maximum, tileMass(values, {maximum, scale.factor})});
-    if (laneIndex() == 0) mass += tile;
-  };
-  const bool shared = lookFrom<Reader>(View::kProcessed, kUnmasked, visit);
-  return reduceLook<WarpSum>(mass, shared);
-}
-
-template <class Reader>
-__device__ __noinline__ Tally tallyFrom(Rank floor, Scale scale) {
-  const Threshold threshold(floor);
-  uint64_t count = 0;
-  Mass mass = 0;
-  const auto visit = [&](int first, const Values& values) {
-#pragma unroll
-    for (int i = 0; i < kPerLane; ++i) {
-      const Mass weight = scale.weight(values.at[i]);
-      if (threshold.admits(values.at[i], first + i)) {
-        ++count;
-        mass += weight;
-      }
-    }
-  };
-  const bool shared = lookFrom<Reader>(View::kProcessed, floor, visit);
-  return {static_cast<int32_t>(reduceLook<WarpSum>(count, shared)),
-          reduceLook<WarpSum>(mass, shared)};
 }
 
 }  // namespace tokendraw::kernels::cuda

@@ -90,13 +90,14 @@ TD_SHARED Leader raceRoughly(const Field& field) {
   const uint32_t own = steps(best) * kThreads + threadIndex();
   __shared__ uint32_t by_warp[kWarps];
   const uint32_t leader = WarpMax{}(shareAmongWarps(WarpMax{}(own), by_warp));
+  const uint32_t leader_steps = leader / kThreads;
   if (own == leader) workspace().leader = rankOf(best_value, best_token);
   forgetGroups();
   // A team's blocks list groups in different orders, so no index may decide this.
   const bool close =
-      BlockWorkers::any(steps(own == leader ? second : best) + kMargin >= leader / kThreads);
+      BlockWorkers::any(steps(own == leader ? second : best) + kMargin >= leader_steps);
   return {close ? kNoToken : workspace().leader,
-          static_cast<float>(leader / kThreads) / kSteps - kOffset};
+          static_cast<float>(leader_steps) / kSteps - kOffset};
 }
 
 /// A field's winner, or `kNoToken` if no token has a chance.
@@ -192,10 +193,10 @@ class TileRace {
 
   TD_SHARED void gather(float needed, int most_tiles) {
     const auto wanted = [&](int tile) { return bound(tile) >= needed; };
-    const auto leastOf = [&](int tile) {
+    const auto least_of = [&](int tile) {
       return fmaxf(lowest_, scale_.valueAt(needed - leadOf(tile)));
     };
-    field_.count = gatherGroups(field_.reader, most_tiles, wanted, leastOf);
+    field_.count = gatherGroups(field_.reader, most_tiles, wanted, least_of);
   }
 
   float lowest_;

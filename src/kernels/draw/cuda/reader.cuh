@@ -134,8 +134,8 @@ class Reader {
     for (int n = 0; n < kCount; ++n) {
       const uint32_t group = groups.at[n];
       const bool inside = group * kPerLane < static_cast<uint32_t>(row_.vocab_size);
-      if (inside && codes_ != nullptr) edits.at[n].codes = __ldca(codes_ + group);
-      if (inside && mask_ != nullptr) edits.at[n].allowed = __ldca(mask_ + group);
+      if (inside && codes_ != nullptr) edits.at[n].codes = loadCached(codes_ + group);
+      if (inside && mask_ != nullptr) edits.at[n].allowed = loadCached(mask_ + group);
     }
     return edits;
   }

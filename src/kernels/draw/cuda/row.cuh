@@ -3,6 +3,7 @@
 
 #include "kernels/draw/cuda/race.cuh"
 #include "kernels/draw/cuda/select.cuh"
+#include "kernels/draw/cuda/sums.cuh"
 #include "kernels/draw/decide.h"
 
 namespace tokendraw::kernels::cuda {

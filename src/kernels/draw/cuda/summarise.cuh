@@ -131,14 +131,14 @@ class StreamingPass {
                                const Maxima& raw, bool all) {
     reader.biasAndMask(values, groups, edits);
     // No mask may hide an invalid logit.
-    const auto laneMaximum = [&](int n) {
+    const auto lane_maximum = [&](int n) {
       return raw.at[n] < kInfinity ? values.at[n].maximum() : raw.at[n];
     };
     Maxima maxima;
     bool stale[kBatch];
 #pragma unroll
     for (int n = 0; n < kBatch; ++n) {
-      const float own = laneMaximum(n);
+      const float own = lane_maximum(n);
       maxima.at[n] = warpMaximum(own);
       stale[n] = __any_sync(kAllLanes, edits.at[n].codes != 0 && (all || own == maxima.at[n]));
     }
@@ -146,7 +146,7 @@ class StreamingPass {
     for (int n = 0; n < kBatch; ++n) {
       if (!stale[n]) continue;
       values.at[n] = applyMarks(values.at[n], groups.at[n], edits.at[n].codes);
-      maxima.at[n] = warpMaximum(laneMaximum(n));
+      maxima.at[n] = warpMaximum(lane_maximum(n));
     }
     return maxima;
   }

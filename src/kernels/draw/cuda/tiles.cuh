@@ -14,6 +14,16 @@ inline constexpr int kPerLane = kTileSize / kLanes;
 TD_SHARED int groupOfLane(int tile) { return tile * kLanes + laneIndex(); }
 TD_SHARED int firstTokenOfLane(int tile) { return groupOfLane(tile) * kPerLane; }
 
+/// Tells the compiler that the address is global, which it cannot see through the plan.
+template <class T>
+TD_SHARED T loadCached(const T* address) {
+#ifdef __CUDA_ARCH__
+  return __ldca(address);
+#else
+  return *address;
+#endif
+}
+
 TD_SHARED float maxOrNan(float a, float b) {
   float result;
   asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
@@ -135,7 +145,7 @@ TD_SHARED Packed<Logit> loadAligned(const void* row, int vocab_size, uint32_t gr
   for (int i = 0; i < kVectors; ++i) {
     uint4 vector{kMasked, kMasked, kMasked, kMasked};
     if (group * kPerLane < static_cast<uint32_t>(vocab_size)) {
-      vector = __ldca(static_cast<const uint4*>(row) + group * kVectors + i);
+      vector = loadCached(static_cast<const uint4*>(row) + group * kVectors + i);
     }
     memcpy(packed.words + 4 * i, &vector, sizeof vector);
   }
@@ -164,7 +174,7 @@ TD_SHARED Several<Packed<Logit>, kCount> loadUnaligned(const void* data, int voc
 #pragma unroll
     for (int i = 0; i <= kWords; ++i) {
       words[n][i] =
-          inside(first) && i < kWords + odd ? __ldca(from + i) : Packed<Logit>::kMaskedWord;
+          inside(first) && i < kWords + odd ? loadCached(from + i) : Packed<Logit>::kMaskedWord;
     }
   }
   Several<Packed<Logit>, kCount> loaded;
@@ -181,7 +191,7 @@ TD_SHARED Several<Packed<Logit>, kCount> loadUnaligned(const void* data, int voc
 #pragma unroll 1
     for (int token = first; token < first + kPerLane; ++token) {
       uint32_t (&to)[kWords] = loaded.at[n].words;
-      const uint32_t next = __ldca(row + smaller(token, vocab_size - 1));
+      const uint32_t next = loadCached(row + smaller(token, vocab_size - 1));
 #pragma unroll
       for (int i = 0; i < kWords; ++i) {
         const uint32_t above = i + 1 < kWords ? to[(i + 1) % kWords] : next;
