@@ -197,7 +197,10 @@ Tensor Call::column(const char* field, nb::handle value, bool any_width) {
   }
   const auto values = std::make_shared<std::vector<T>>(toList<T>(field, value));
   held_.push_back(values);
-  return upload(field, one_per_row(Tensor::of(*values)));
+  const Tensor host = one_per_row(Tensor::of(*values));
+  const Tensor reachable = upload(field, host);
+  if (reachable.raw() != host.raw()) uploaded_.insert(field, host);
+  return reachable;
 }
 
 template <class T>

@@ -7,6 +7,7 @@
 
 #include "gpu.h"
 #include "tokendraw/sample.h"
+#include "tokendraw/tensor_map.h"
 #include "values.h"
 
 namespace tokendraw::python {
@@ -44,6 +45,8 @@ class Call {
   /// A number, or one per row.
   template <class T>
   PerRow<T> perRow(const char* field, nb::handle value);
+  /// The host's originals of the per-row values that went to the GPU, by field.
+  const TensorMap& uploaded() const { return uploaded_; }
   /// One int32 per row.
   Tensor indices(const char* field, nb::handle value);
   /// An array or nested lists of any shape, as int32.
@@ -82,6 +85,7 @@ class Call {
   int gpu_;
   GpuScope scope_;
   std::vector<std::shared_ptr<const void>> held_;
+  TensorMap uploaded_;
 };
 
 }  // namespace tokendraw::python

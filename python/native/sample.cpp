@@ -36,6 +36,26 @@ class StatelessCall : public Call {
     return Results::reuseOrMake(out, *this, {logprobs || width > 0, width});
   }
 
+  /// The library cannot refuse what is on the GPU, so the CPU gets the originals first, with rows
+  /// of one token.
+  void checkUploaded() const {
+    if (uploaded().size() == 0) return;
+    const auto original = [&]<class T>(const char* field, T otherwise) {
+      return uploaded().contains(field) ? PerRow<T>(uploaded().at(field)) : PerRow<T>(otherwise);
+    };
+    const std::vector<float> logits(rows());
+    const std::vector<int32_t> tokens(rows());
+    sample(Tensor::of(logits).view({rows(), 1}),
+           {.temperature = original("temperature", 0.0F),
+            .top_k = original("top_k", 0),
+            .top_p = original("top_p", 1.0F),
+            .min_p = original("min_p", 0.0F),
+            .seed = 0,
+            .position = original("position", int64_t{0}),
+            .threads = 1},
+           {Tensor::of(tokens)});
+  }
+
   SampleParams params;
 };
 
@@ -45,6 +65,7 @@ nb::object sampleRows(handle logits, handle temperature, handle top_k, handle to
   StatelessCall call(logits, temperature, top_k, top_p, min_p, vocab_size, threads, stream);
   if (!seed.is_none()) call.params.seed = call.perRow<uint64_t>("seed", seed);
   if (!position.is_none()) call.params.position = call.perRow<int64_t>("position", position);
+  call.checkUploaded();
   nb::object results =
       call.results(out, toNumber<int32_t>("logprobs", logprobs) != 0, top_logprobs);
   const Outputs& outputs = Results::outputsOf(results);
@@ -60,6 +81,7 @@ nb::object scoreRows(handle logits, handle tokens, handle temperature, handle to
                      handle out, handle stream) {
   StatelessCall call(logits, temperature, top_k, top_p, min_p, vocab_size, threads, stream);
   const Tensor given = call.indices("tokens", tokens);
+  call.checkUploaded();
   nb::object results = call.results(out, true, top_logprobs);
   const Outputs& outputs = Results::outputsOf(results);
   {

@@ -111,6 +111,14 @@ def test_a_pinned_mask_may_be_reused_once_the_call_returns():
     assert out.tokens.tolist() == [7]
 
 
+def test_a_bad_value_on_the_host_is_refused_and_one_on_the_gpu_fails_its_row():
+    logits = on_gpu(random_logits(2))
+    with pytest.raises(ValueError, match="top_p"):
+        td.sample(logits, top_p=[0.5, 1.5])
+    out = td.sample(logits, top_p=on_gpu([0.5, 1.5]))
+    assert out.status.tolist() == [td.Status.RUNNING, td.Status.BAD_INPUT]
+
+
 def test_a_wide_slot_does_not_wrap_around():
     decoder = td.Decoder(VOCAB, device="cuda")
     slot = decoder.add(td.Request())

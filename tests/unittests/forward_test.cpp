@@ -246,14 +246,14 @@ TEST_P(Forward, TopPDecaysAndResets) {
   host.inputs.insert("top_p_reset_ids", rig_.put(Ids{3}));
   host.setup();
   const Rows rows(200, logsOf({0.4F, 0.3F, 0.2F, 0.1F}));
-  const auto keptAt = [&](int32_t step) { return std::ranges::max(host.forward(step, rows)) + 1; };
-  EXPECT_EQ(keptAt(0), 3);
-  EXPECT_EQ(keptAt(1), 2);
-  EXPECT_EQ(keptAt(2), 2);
+  const auto kept_at = [&](int32_t step) { return std::ranges::max(host.forward(step, rows)) + 1; };
+  EXPECT_EQ(kept_at(0), 3);
+  EXPECT_EQ(kept_at(1), 2);
+  EXPECT_EQ(kept_at(2), 2);
   EXPECT_THAT(host.forward(3, Rows(200, {0, 0, 0, 50})), Each(3));
-  EXPECT_EQ(keptAt(4), 3);
-  EXPECT_EQ(keptAt(4), 3) << "after a jump, p comes from the history";
-  EXPECT_EQ(keptAt(5), 2);
+  EXPECT_EQ(kept_at(4), 3);
+  EXPECT_EQ(kept_at(4), 3) << "after a jump, p comes from the history";
+  EXPECT_EQ(kept_at(5), 2);
 }
 
 TEST_P(Forward, ShouldStopOnceEveryRowHasFinished) {
@@ -316,7 +316,7 @@ TEST_P(Forward, RefusesByKey) {
   host.setup();
   host.forward(0, rows);
 
-  const auto expectRefused = [&](TensorMap& map, const std::string& key, const Tensor& tensor) {
+  const auto expect_refused = [&](TensorMap& map, const std::string& key, const Tensor& tensor) {
     const Tensor before = map.find(key);
     map.insert(key, tensor);
     EXPECT_REFUSED(host.setup(); host.layer.forward(&host.outputs, &host.inputs), key);
@@ -325,28 +325,28 @@ TEST_P(Forward, RefusesByKey) {
   const Row three_floats{1, 1, 1};
   const Row negative{-1};
   const Ids large{4};
-  expectRefused(host.inputs, "temperature", Tensor::of(three_floats));
-  expectRefused(host.inputs, "runtime_top_k", Tensor::of(negative));
+  expect_refused(host.inputs, "temperature", Tensor::of(three_floats));
+  expect_refused(host.inputs, "runtime_top_k", Tensor::of(negative));
   for (const char* key :
        {"temperature", "runtime_top_p", "runtime_min_p", "repetition_penalty", "top_p_decay"}) {
-    expectRefused(host.inputs, key, Tensor::of(negative));
+    expect_refused(host.inputs, key, Tensor::of(negative));
   }
   for (const char* key :
        {"step", "max_input_length", "ite", "local_batch_size", "top_p_reset_ids"}) {
-    expectRefused(host.inputs, key, Tensor::of(large));
+    expect_refused(host.inputs, key, Tensor::of(large));
   }
   for (const char* key : {"logits", "embedding_bias", "input_lengths", "sequence_limit_length",
                           "stop_words_list", "bad_words_list"}) {
-    expectRefused(host.inputs, key, rig_.put(Row(5)));
+    expect_refused(host.inputs, key, rig_.put(Row(5)));
   }
   for (const char* key : {"output_ids", "finished", "sequence_length", "cum_log_probs",
                           "output_log_probs", "status", "should_stop"}) {
-    expectRefused(host.outputs, key, rig_.put(Ids(5)));
+    expect_refused(host.outputs, key, rig_.put(Ids(5)));
   }
-  expectRefused(host.inputs, "logits", {});
-  expectRefused(host.inputs, "step", {});
-  expectRefused(host.inputs, "step", {Place::kDevice, {1}, large.data()});
-  expectRefused(host.outputs, "output_ids", {});
+  expect_refused(host.inputs, "logits", {});
+  expect_refused(host.inputs, "step", {});
+  expect_refused(host.inputs, "step", {Place::kDevice, {1}, large.data()});
+  expect_refused(host.outputs, "output_ids", {});
   EXPECT_THAT(host.forward(1, rows), Each(1));
 }
 

@@ -119,13 +119,13 @@ TEST_P(Memory, ASlotStaysWithinItsBudget) {
     DecoderConfig config = rig_.config(kVocabSize, 1, max_length);
     config.max_biases = config.max_word_tokens = config.max_drafts = 0;
     config.allocator = &rig_.allocator();
-    const auto bytesWith = [&](int32_t slots) {
+    const auto bytes_with = [&](int32_t slots) {
       config.max_slots = slots;
       const DynamicDecodeLayer decoder(config);
       return rig_.allocator().bytesInUse();
     };
     constexpr size_t kMaskScratch = kVocabSize / 8;
-    EXPECT_LE(bytesWith(2) - bytesWith(1) - kMaskScratch, kVocabSize / 2 + 24 * max_length);
+    EXPECT_LE(bytes_with(2) - bytes_with(1) - kMaskScratch, kVocabSize / 2 + 24 * max_length);
   }
 }
 

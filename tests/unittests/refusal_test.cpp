@@ -15,46 +15,46 @@ TEST_P(Refusal, OfRequests) {
   config.max_biases = config.max_end_ids = 2;
   config.max_word_tokens = 3;
   DynamicDecodeLayer decoder(config);
-  const auto expectRefused = [&](const Request& request, const std::string& field,
-                                 const std::string& value) {
+  const auto expect_refused = [&](const Request& request, const std::string& field,
+                                  const std::string& value) {
     EXPECT_THAT([&] { decoder.add(request); },
                 testing::ThrowsMessage<Error>(
                     AllOf(testing::StartsWith(field), testing::HasSubstr(value))));
   };
   for (const int32_t id : {4, -1}) {
     const std::string value = "got " + std::to_string(id);
-    expectRefused({.prompt = {0, id}}, "prompt", value);
-    expectRefused({.output = {id, 0}}, "output", value);
-    expectRefused({.logit_bias = {{id, 1}}}, "logit_bias", value);
-    expectRefused({.bad_words = {{0}, {id}}}, "bad_words", value);
-    expectRefused({.stop_words = {{0, id}}}, "stop_words", value);
-    expectRefused({.end_ids = {id}}, "end_ids", value);
+    expect_refused({.prompt = {0, id}}, "prompt", value);
+    expect_refused({.output = {id, 0}}, "output", value);
+    expect_refused({.logit_bias = {{id, 1}}}, "logit_bias", value);
+    expect_refused({.bad_words = {{0}, {id}}}, "bad_words", value);
+    expect_refused({.stop_words = {{0, id}}}, "stop_words", value);
+    expect_refused({.end_ids = {id}}, "end_ids", value);
   }
   for (const auto& [number, value] : {std::pair(kNan, "nan"), {kInf, "inf"}}) {
-    expectRefused({.temperature = number}, "temperature", value);
-    expectRefused({.top_p = number}, "top_p", value);
-    expectRefused({.min_p = number}, "min_p", value);
-    expectRefused({.repetition_penalty = number}, "repetition_penalty", value);
-    expectRefused({.presence_penalty = number}, "presence_penalty", value);
-    expectRefused({.frequency_penalty = number}, "frequency_penalty", value);
-    expectRefused({.logit_bias = {{0, number}}}, "logit_bias", value);
+    expect_refused({.temperature = number}, "temperature", value);
+    expect_refused({.top_p = number}, "top_p", value);
+    expect_refused({.min_p = number}, "min_p", value);
+    expect_refused({.repetition_penalty = number}, "repetition_penalty", value);
+    expect_refused({.presence_penalty = number}, "presence_penalty", value);
+    expect_refused({.frequency_penalty = number}, "frequency_penalty", value);
+    expect_refused({.logit_bias = {{0, number}}}, "logit_bias", value);
   }
-  expectRefused({.temperature = -0.5F}, "temperature", "-0.5");
-  expectRefused({.top_k = -2}, "top_k", "-2");
-  expectRefused({.top_p = 1.5F}, "top_p", "1.5");
-  expectRefused({.min_p = -0.25F}, "min_p", "-0.25");
-  expectRefused({.repetition_penalty = 0}, "repetition_penalty", "got 0");
-  expectRefused({.no_repeat_ngram_size = -1}, "no_repeat_ngram_size", "-1");
-  expectRefused({.min_new_tokens = -1}, "min_new_tokens", "-1");
-  expectRefused({.max_new_tokens = 0}, "max_new_tokens", "got 0");
-  expectRefused({.top_logprobs = -1}, "top_logprobs", "-1");
-  expectRefused({.top_logprobs = 21}, "top_logprobs", "max_top_logprobs is 20");
-  expectRefused({.bad_words = {{1}, {}}}, "bad_words", "empty word at index 1");
-  expectRefused({.stop_words = {{1, 1}, {1, 1}}}, "stop_words", "max_word_tokens is 3");
-  expectRefused({.logit_bias = {{0, 1}, {1, 1}, {2, 1}}}, "logit_bias", "max_biases is 2");
-  expectRefused({.end_ids = {0, 1, 2}}, "end_ids", "max_end_ids is 2");
-  expectRefused({.prompt = Ids(8)}, "prompt", "max_length is 8");
-  expectRefused({.prompt = Ids(4), .output = Ids(5)}, "output", "max_length is 8");
+  expect_refused({.temperature = -0.5F}, "temperature", "-0.5");
+  expect_refused({.top_k = -2}, "top_k", "-2");
+  expect_refused({.top_p = 1.5F}, "top_p", "1.5");
+  expect_refused({.min_p = -0.25F}, "min_p", "-0.25");
+  expect_refused({.repetition_penalty = 0}, "repetition_penalty", "got 0");
+  expect_refused({.no_repeat_ngram_size = -1}, "no_repeat_ngram_size", "-1");
+  expect_refused({.min_new_tokens = -1}, "min_new_tokens", "-1");
+  expect_refused({.max_new_tokens = 0}, "max_new_tokens", "got 0");
+  expect_refused({.top_logprobs = -1}, "top_logprobs", "-1");
+  expect_refused({.top_logprobs = 21}, "top_logprobs", "max_top_logprobs is 20");
+  expect_refused({.bad_words = {{1}, {}}}, "bad_words", "empty word at index 1");
+  expect_refused({.stop_words = {{1, 1}, {1, 1}}}, "stop_words", "max_word_tokens is 3");
+  expect_refused({.logit_bias = {{0, 1}, {1, 1}, {2, 1}}}, "logit_bias", "max_biases is 2");
+  expect_refused({.end_ids = {0, 1, 2}}, "end_ids", "max_end_ids is 2");
+  expect_refused({.prompt = Ids(8)}, "prompt", "max_length is 8");
+  expect_refused({.prompt = Ids(4), .output = Ids(5)}, "output", "max_length is 8");
 
   // A request at every capacity still fits, in the one slot that none of the above took.
   const Slot slot = decoder.add({.prompt = Ids(7),
@@ -63,7 +63,7 @@ TEST_P(Refusal, OfRequests) {
                                  .bad_words = {{0}, {1}, {2}},
                                  .stop_words = {{0}, {1}, {3}},
                                  .end_ids = {0, 1}});
-  expectRefused({}, "no slot is free", "max_slots is 1");
+  expect_refused({}, "no slot is free", "max_slots is 1");
   const Result result = rig_.step(decoder, {{9, 9, 9, 0}}, {slot.index})[0];
   EXPECT_EQ(std::tuple(result.token, result.status, result.stop_word),
             std::tuple(3, Status::kStopWord, 2));
@@ -151,7 +151,7 @@ TEST_P(Refusal, OfStatelessArguments) {
 TEST_P(Refusal, OfPerRowValuesWhereverTheyLie) {
   const Tensor logits = rig_.logits(Rows(2, {0, 99}));
   const Outputs outputs = rig_.outputs(2);
-  const auto expectSecondRowBad = [&](const char* field, const std::function<void()>& call) {
+  const auto expect_second_row_bad = [&](const char* field, const std::function<void()>& call) {
     if (GetParam() == Device::kCpu) {
       EXPECT_REFUSED(call(), field);
       return;
@@ -163,14 +163,14 @@ TEST_P(Refusal, OfPerRowValuesWhereverTheyLie) {
   };
   const Tensor floats = rig_.put(Row{1, kNan});
   const Tensor integers = rig_.put(Ids{1, -2});
-  expectSecondRowBad("temperature", [&] { sample(logits, {.temperature = floats}, outputs); });
-  expectSecondRowBad("top_k", [&] { sample(logits, {.top_k = integers}, outputs); });
-  expectSecondRowBad("top_p", [&] { sample(logits, {.top_p = floats}, outputs); });
-  expectSecondRowBad("min_p", [&] { sample(logits, {.min_p = floats}, outputs); });
-  expectSecondRowBad("position",
-                     [&] { sample(logits, {.seed = 1, .position = integers}, outputs); });
-  expectSecondRowBad("tokens", [&] { score(logits, integers, {}, outputs); });
-  expectSecondRowBad("tokens", [&] { score(logits, rig_.put(Ids{1, 2}), {}, outputs); });
+  expect_second_row_bad("temperature", [&] { sample(logits, {.temperature = floats}, outputs); });
+  expect_second_row_bad("top_k", [&] { sample(logits, {.top_k = integers}, outputs); });
+  expect_second_row_bad("top_p", [&] { sample(logits, {.top_p = floats}, outputs); });
+  expect_second_row_bad("min_p", [&] { sample(logits, {.min_p = floats}, outputs); });
+  expect_second_row_bad("position",
+                        [&] { sample(logits, {.seed = 1, .position = integers}, outputs); });
+  expect_second_row_bad("tokens", [&] { score(logits, integers, {}, outputs); });
+  expect_second_row_bad("tokens", [&] { score(logits, rig_.put(Ids{1, 2}), {}, outputs); });
 }
 
 }  // namespace

@@ -220,16 +220,16 @@ TEST_P(Step, FrequenciesFollowTheReferenceUnderEdits) {
 
 TEST_P(Step, EachFilterLayerWorksAlone) {
   const Rows rows{Cases(2).chattyRow(300, DataType::kFp32)};
-  const auto firstResult = [&](DecodeLayer&& layer, const Request& request) {
+  const auto first_result = [&](DecodeLayer&& layer, const Request& request) {
     return rig_.step(layer, rows, {layer.add(request).index})[0];
   };
   const DecoderConfig config = rig_.config(300);
   const Request top_k{.seed = 1, .temperature = 3, .top_k = 9, .logprobs = true};
   const Request top_p{.seed = 1, .temperature = 3, .top_p = 0.7F, .logprobs = true};
-  EXPECT_EQ(firstResult(TopKSamplingLayer(config), top_k),
-            firstResult(DynamicDecodeLayer(config), top_k));
-  EXPECT_EQ(firstResult(TopPSamplingLayer(config), top_p),
-            firstResult(DynamicDecodeLayer(config), top_p));
+  EXPECT_EQ(first_result(TopKSamplingLayer(config), top_k),
+            first_result(DynamicDecodeLayer(config), top_k));
+  EXPECT_EQ(first_result(TopPSamplingLayer(config), top_p),
+            first_result(DynamicDecodeLayer(config), top_p));
   EXPECT_REFUSED(TopKSamplingLayer(config).add(top_p), "top_p");
   EXPECT_REFUSED(TopPSamplingLayer(config).add(top_k), "top_k");
 }

@@ -33,13 +33,13 @@ bool endsWith(const Ids& sequence, std::span<const int32_t> tail) {
 
 void applyBans(Row& values, const Request& request) {
   const Ids history = historyOf(request);
-  const auto banCompletion = [&](std::span<const int32_t> word) {
+  const auto ban_completion = [&](std::span<const int32_t> word) {
     if (endsWith(history, word.first(word.size() - 1))) values[word.back()] = -kInf;
   };
-  for (const Ids& word : request.bad_words) banCompletion(word);
+  for (const Ids& word : request.bad_words) ban_completion(word);
   const size_t n = request.no_repeat_ngram_size;
   for (size_t begin = 0; n > 0 && begin + n <= history.size(); ++begin) {
-    banCompletion(std::span(history).subspan(begin, n));
+    ban_completion(std::span(history).subspan(begin, n));
   }
   if (std::ssize(request.output) < request.min_new_tokens) {
     for (const int32_t id : request.end_ids) values[id] = -kInf;
