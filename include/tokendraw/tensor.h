@@ -33,7 +33,7 @@ const char* nameOf(Place place);
 template <class Element>
 consteval DataType dataTypeOf() {
   using T = std::remove_const_t<Element>;
-  if constexpr (std::is_enum_v<T>) {
+  if constexpr (std::is_enum_v<T>) {  // NOLINT(bugprone-branch-clone): equal only for some T.
     return dataTypeOf<std::underlying_type_t<T>>();
   } else if constexpr (std::is_same_v<T, bool>) {
     return DataType::kBool;

@@ -17,7 +17,7 @@ constexpr int32_t kMaxLength = 8;
 std::string randomWeights() {
   Json header;
   std::vector<float> values;
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
+  std::mt19937 random(1);
   const auto add = [&](const std::string& name, const std::vector<int64_t>& shape) {
     const size_t first = values.size();
     std::generate_n(std::back_inserter(values), tokendraw::Shape(shape).elements(),

@@ -27,6 +27,7 @@ class Foreign:
 
     def __init__(self, tensor):
         self.tensor = tensor
+        self.shape = tuple(tensor.shape)
 
     def __dlpack__(self, **options):
         return self.tensor.__dlpack__(**options)
@@ -35,7 +36,13 @@ class Foreign:
         return self.tensor.__dlpack_device__()
 
     def __array_namespace__(self):
-        return SimpleNamespace(from_dlpack=lambda array: Foreign(torch.from_dlpack(array)))
+        return SimpleNamespace(
+            from_dlpack=lambda array: Foreign(torch.from_dlpack(array)),
+            clip=lambda array, low, high: Foreign(array.tensor.clamp(low, high)),
+            reshape=lambda array, shape: Foreign(array.tensor.reshape(shape)),
+            asarray=lambda array, dtype, copy: Foreign(array.tensor.to(dtype, copy=copy)),
+            int32=torch.int32,
+        )
 
 
 @dataclass

@@ -221,6 +221,7 @@ TEST_F(CudaStreams, TwoDecodersOnTwoThreadsAtScale) {
   std::array<Ids, 4> tokens;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(tokens.size());
     for (size_t i = 0; i < tokens.size(); ++i) {
       threads.emplace_back(
           [&, i] { tokens[i] = decode(i < 2 ? Device::kCuda : Device::kCpu, 1 + i % 2); });

@@ -135,6 +135,7 @@ void describeRequests(Host& host, Rig& rig, Cases& cases, std::vector<Request>& 
   }
   const auto column = [&](auto field) {
     std::vector<std::remove_cvref_t<std::invoke_result_t<decltype(field), const Request&>>> values;
+    values.reserve(requests.size());
     for (const Request& request : requests) values.push_back(std::invoke(field, request));
     return values;
   };

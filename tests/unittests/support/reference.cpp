@@ -143,7 +143,7 @@ Ids order(const Row& values) {
   for (int32_t id = 0; id < std::ssize(values); ++id) {
     if (values[id] > -FLT_MAX) ids.push_back(id);
   }
-  std::ranges::stable_sort(ids, [&](int32_t a, int32_t b) { return values[a] > values[b]; });
+  std::ranges::sort(ids, {}, [&](int32_t id) { return std::pair(-values[id], id); });
   return ids;
 }
 
