@@ -158,44 +158,41 @@ TD_SHARED Several<Packed<Logit>, kCount> loadUnaligned(const void* data, int voc
                                                        Several<int, kCount> groups) {
   constexpr int kWords = Packed<Logit>::kWords;
   constexpr bool kWide = Packed<Logit>::kWide;
-  using Bits = std::conditional_t<kWide, uint32_t, uint16_t>;
-  const auto* row = static_cast<const Bits*>(data);
+  constexpr int kPerWord = kPerLane / kWords;
+  constexpr uint32_t kMasked = Packed<Logit>::kMaskedWord;
   // Halves that start between two words are read as five words, with a half too many at each end.
-  const int odd = kWide ? 0 : static_cast<int>(reinterpret_cast<uintptr_t>(row) / 2 % 2);
-  const auto inside = [&](int first) {
-    return first >= odd && first + kPerLane + odd <= vocab_size;
-  };
+  const int odd = kWide ? 0 : static_cast<int>(reinterpret_cast<uintptr_t>(data) / 2 % 2);
+  const auto* halves = static_cast<const uint16_t*>(data);
+  const auto* row = reinterpret_cast<const uint32_t*>(halves - odd);
+  // The words that hold a token at an end of the row, and a half outside it.
+  const uint32_t head = kWide ? kMasked : uint32_t{loadCached(halves)} << 16;
+  const uint32_t tail =
+      kWide ? kMasked : loadCached(halves + vocab_size - 1) | (kMasked & 0xffff0000);
+  const int whole_end = (vocab_size + odd) / kPerWord;
+  const int tail_at = (vocab_size + odd) % kPerWord != 0 ? whole_end : -1;
 
   uint32_t words[kCount][kWords + 1];
 #pragma unroll
   for (int n = 0; n < kCount; ++n) {
-    const int first = groups.at[n] * kPerLane;
-    const auto* from = reinterpret_cast<const uint32_t*>(row + first - odd);
 #pragma unroll
-    for (int i = 0; i <= kWords; ++i) {
-      words[n][i] =
-          inside(first) && i < kWords + odd ? loadCached(from + i) : Packed<Logit>::kMaskedWord;
+    for (int i = 0; i < kWords + (kWide ? 0 : 1); ++i) {
+      const int at = groups.at[n] * kWords + i;
+      words[n][i] = (i > 0 || at >= odd) && at < whole_end ? loadCached(row + at) : kMasked;
     }
   }
   Several<Packed<Logit>, kCount> loaded;
 #pragma unroll
   for (int n = 0; n < kCount; ++n) {
-    const int first = groups.at[n] * kPerLane;
+    const int first = groups.at[n] * kWords;
+    const auto word = [&](int i) {
+      return first + i == tail_at ? tail : i == 0 && first < odd ? head : words[n][i];
+    };
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
-      loaded.at[n].words[i] =
-          kWide ? words[n][i] : __funnelshift_r(words[n][i], words[n][i + 1], 16 * odd);
-    }
-    if (inside(first) || first >= vocab_size) continue;
-    // At an end of the row, tokens are shifted in one by one.
-#pragma unroll 1
-    for (int token = first; token < first + kPerLane; ++token) {
-      uint32_t (&to)[kWords] = loaded.at[n].words;
-      const uint32_t next = loadCached(row + smaller(token, vocab_size - 1));
-#pragma unroll
-      for (int i = 0; i < kWords; ++i) {
-        const uint32_t above = i + 1 < kWords ? to[(i + 1) % kWords] : next;
-        to[i] = kWide ? above : __funnelshift_r(to[i], above, 16);
+      if constexpr (kWide) {
+        loaded.at[n].words[i] = words[n][i];
+      } else {
+        loaded.at[n].words[i] = __funnelshift_r(word(i), word(i + 1), 16 * odd);
       }
     }
   }
