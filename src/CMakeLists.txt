@@ -1,15 +1,10 @@
 add_library(tokendraw
-  capi/decoder.cpp
-  capi/edge.cpp
-  capi/output_buffers.cpp
-  capi/request.cpp
-  capi/sample.cpp
-  capi/views.cpp
   kernels/draw/cpu/loops.cpp
   kernels/draw/cpu/row.cpp
   layers/arguments.cpp
   layers/ban_layer.cpp
   layers/batch_decoder.cpp
+  layers/compaction.cpp
   layers/dynamic_decode_layer.cpp
   layers/forward_args.cpp
   layers/layer.cpp
@@ -29,6 +24,8 @@ add_library(tokendraw
   utils/tensor.cpp
   utils/tensor_map.cpp)
 add_library(tokendraw::tokendraw ALIAS tokendraw)
+add_subdirectory(capi)
+add_subdirectory(kernels/compaction)
 
 if(TOKENDRAW_CUDA)
   target_sources(tokendraw PRIVATE

@@ -7,10 +7,12 @@
 #include <utility>
 #include <vector>
 
+#include "tokendraw/beams.h"
 #include "tokendraw/log.h"
 #include "tokendraw/memory.h"
 #include "tokendraw/outputs.h"
 #include "tokendraw/request.h"
+#include "tokendraw/shard.h"
 #include "tokendraw/speculation.h"
 #include "tokendraw/tensor_map.h"
 
@@ -52,13 +54,16 @@ struct DecoderConfig {
   /// CPU threads across rows. 0 leaves the number to OpenMP.
   int32_t threads = 0;
   LogSink log_sink = {};
+  /// For a vocabulary that is split over ranks. Construction is then a collective call.
+  Shard shard = {};
 };
 
 /// All in memory that the back end can reach.
 struct StepInputs {
   /// [rows, pitch >= vocab_size]; fp32, fp16 or bf16.
   Tensor logits = {};
-  /// int32 [rows]: each row's slot, in any order, or `kPaddingRow`.
+  /// int32 [rows]: each row's slot, in any order, or `kPaddingRow`. A beam search fills
+  /// `beam_width` consecutive rows, in beam order.
   Tensor slots = {};
   /// Optional int32 [masks, >= ceil(vocab_size / 32)]: bit t % 32 of word t / 32 allows token t.
   Tensor mask = {};
@@ -121,6 +126,9 @@ class DecodeLayer {
 
   SlotState state(Slot slot, Stream stream = nullptr) const;
   std::vector<int32_t> tokens(Slot slot, Stream stream = nullptr) const;
+  /// A beam search's best sequences, best first; at most `beam_width`. While it runs, its live
+  /// beams count as if they had ended. It waits for the stream.
+  std::vector<Hypothesis> hypotheses(Slot slot, Stream stream = nullptr) const;
   uint64_t seed(Slot slot) const;
   int32_t freeSlots() const;
 

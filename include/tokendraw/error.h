@@ -8,7 +8,9 @@ namespace tokendraw {
 enum class ErrorCode {
   kInvalidArgument,  ///< The call was refused and changed nothing.
   kOutOfMemory,
-  kCuda,  ///< The CUDA runtime failed, or this build has no CUDA.
+  kCuda,        ///< The CUDA runtime failed, or this build has no CUDA.
+  kCollective,  ///< Ranks failed to talk.
+  kAssertion,   ///< An assertion that the caller asked for failed.
 };
 
 /// What the library throws. The message names the cause, and the field or key where there is one.

@@ -22,6 +22,7 @@ struct Outputs {
   Tensor kept_sizes = {};        ///< int32. How many tokens that distribution has.
   Tensor top_ids = {};           ///< int32 [rows, n]. The best of the logits, padded with -1.
   Tensor top_logprobs = {};      ///< fp32 [rows, n], padded with -inf.
+  Tensor parents = {};  ///< int32. The beam of its request that the row continues; 0 without beams.
 };
 
 /// Owns a full set of `Outputs`, and brings copies of it to the host without stalling the GPU.

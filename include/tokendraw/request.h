@@ -10,6 +10,7 @@ namespace tokendraw {
 
 inline constexpr int32_t kMaxVocabSize = 1 << 20;
 inline constexpr int32_t kMaxTopLogprobs = 1024;
+inline constexpr int32_t kMaxBeamWidth = 128;
 
 /// What became of a row.
 enum class Status : int32_t {
@@ -24,6 +25,13 @@ enum class Status : int32_t {
 };
 
 const char* nameOf(Status status);
+
+/// When a beam search that has `beam_width` finished hypotheses ends.
+enum class EarlyStopping : int32_t {
+  kFalse,  ///< When no live beam would beat one of them at its present length.
+  kTrue,   ///< At once.
+  kNever,  ///< When no live beam can beat one of them at any length.
+};
 
 /// One sequence to decode. The defaults turn every stage off.
 struct Request {
@@ -55,6 +63,13 @@ struct Request {
   bool logprobs = false;
   /// Also list this many of the best tokens. Implies `logprobs`.
   int32_t top_logprobs = 0;
+
+  /// Above 1, a beam search, which takes this many slots and allows no temperature or filter.
+  int32_t beam_width = 1;
+  float length_penalty = 1;
+  EarlyStopping early_stopping = EarlyStopping::kFalse;
+  /// Times the parent's beam index, it is added to a candidate's sum for ranking alone.
+  float diversity_rate = 0;
 };
 
 }  // namespace tokendraw

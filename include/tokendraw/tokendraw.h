@@ -1,6 +1,8 @@
 #pragma once
 
 // IWYU pragma: begin_exports
+#include "tokendraw/beams.h"
+#include "tokendraw/compaction.h"
 #include "tokendraw/device.h"
 #include "tokendraw/dynamic_decode_layer.h"
 #include "tokendraw/error.h"
@@ -9,6 +11,7 @@
 #include "tokendraw/outputs.h"
 #include "tokendraw/request.h"
 #include "tokendraw/sample.h"
+#include "tokendraw/shard.h"
 #include "tokendraw/speculation.h"
 #include "tokendraw/tensor.h"
 #include "tokendraw/tensor_map.h"

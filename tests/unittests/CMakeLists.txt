@@ -4,6 +4,7 @@ add_executable(tokendraw_tests
   support/rig.cpp
   accept_tokens_test.cpp
   arithmetic_test.cpp
+  compaction_test.cpp
   cpu_test.cpp
   forward_test.cpp
   memory_test.cpp

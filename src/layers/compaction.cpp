@@ -1,0 +1,1 @@
+#include "tokendraw/compaction.h"
