@@ -49,7 +49,9 @@ enum {
   TD_ERROR_INVALID_ARGUMENT = 1, /**< The call was refused and changed nothing. */
   TD_ERROR_OUT_OF_MEMORY = 2,
   TD_ERROR_CUDA = 3, /**< The CUDA runtime failed, or this build has no CUDA. */
-  TD_ERROR_INTERNAL = 4
+  TD_ERROR_INTERNAL = 4,
+  TD_ERROR_COLLECTIVE = 5, /**< Ranks failed to talk. */
+  TD_ERROR_ASSERTION = 6   /**< An assertion that the caller asked for failed. */
 };
 
 /** What became of a row. */

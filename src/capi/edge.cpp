@@ -23,6 +23,8 @@ td_result resultOf(ErrorCode code) {
     case ErrorCode::kInvalidArgument: return TD_ERROR_INVALID_ARGUMENT;
     case ErrorCode::kOutOfMemory: return TD_ERROR_OUT_OF_MEMORY;
     case ErrorCode::kCuda: return TD_ERROR_CUDA;
+    case ErrorCode::kCollective: return TD_ERROR_COLLECTIVE;
+    case ErrorCode::kAssertion: return TD_ERROR_ASSERTION;
   }
   return TD_ERROR_INTERNAL;
 }
