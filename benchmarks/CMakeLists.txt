@@ -6,7 +6,13 @@ tokendraw_target_defaults(tokendraw_benchmark)
 target_link_libraries(tokendraw_benchmark
   PRIVATE tokendraw::tokendraw benchmark::benchmark CLI11::CLI11 OpenMP::OpenMP_CXX)
 
+add_executable(compaction_benchmark compaction.cpp)
+tokendraw_target_defaults(compaction_benchmark)
+target_link_libraries(compaction_benchmark PRIVATE tokendraw::tokendraw CLI11::CLI11)
+
 if(TOKENDRAW_CUDA)
+  target_sources(compaction_benchmark PRIVATE one_read.cu)
+  target_link_libraries(compaction_benchmark PRIVATE CUDA::cudart_static)
   target_sources(tokendraw_benchmark PRIVATE gpu.cpp host_cost.cpp one_read.cu)
   target_link_libraries(tokendraw_benchmark PRIVATE CUDA::cudart_static)
 endif()
@@ -24,4 +30,5 @@ endif()
 if(TOKENDRAW_TESTS)
   add_test(NAME benchmark_runs
     COMMAND tokendraw_benchmark --vocab-size 1000 --batches 2 --seconds 0.001)
+  add_test(NAME compaction_benchmark_runs COMMAND compaction_benchmark --filter "128 x 2048")
 endif()

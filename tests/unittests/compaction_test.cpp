@@ -1,1 +1,526 @@
-#include "support/rig.h"
+#include "layers/compaction.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "support/cases.h"
+
+namespace tokendraw::test {
+namespace {
+
+TEST_ON_EACH_BACKEND(ContextDups);
+TEST_ON_EACH_BACKEND(SharedBlocks);
+TEST_ON_EACH_BACKEND(CompactionCopies);
+
+constexpr int32_t kUntouched = -77;
+constexpr uint64_t kAllCollide = 0;
+
+using Bytes = std::vector<uint8_t>;
+
+Ids idsOf(const Tensor& tensor) { return toVector<int32_t>(tensor); }
+Tensor blank(Rig& rig, const Shape& shape) {
+  return rig.put(Ids(shape.elements(), kUntouched)).view(shape);
+}
+
+struct Batch {
+  std::vector<Ids> rows;  ///< Padded to one width.
+  Ids lengths = {};       ///< May be empty.
+
+  int64_t size() const { return std::ssize(rows); }
+  int64_t width() const { return rows.empty() ? 3 : std::ssize(rows[0]); }
+  int64_t length(int32_t row) const { return lengths.empty() ? width() : lengths[row]; }
+  bool samePrefix(int32_t a, int32_t b, int64_t most) const {
+    return std::ranges::equal(std::span(rows[a]).first(std::min(length(a), most)),
+                              std::span(rows[b]).first(std::min(length(b), most)));
+  }
+  int32_t lowestWithPrefix(int32_t row, int64_t most) const {
+    int32_t lowest = 0;
+    while (!samePrefix(lowest, row, most)) ++lowest;
+    return lowest;
+  }
+  Tensor put(Rig& rig) const {
+    Ids flat;
+    for (const Ids& row : rows) flat.insert(flat.end(), row.begin(), row.end());
+    return rig.put(flat).view({size(), width()});
+  }
+};
+
+/// Most rows copy an earlier one, and many then change one token or their length.
+Batch randomBatch(Cases& cases) {
+  const int32_t width = cases.pick({0, 1, 2, 7, 33, 256, 257, 700, 2049, 4500});
+  const int32_t size = width > 256 ? cases.between(1, 24) : cases.pick({0, 1, 2, 9, 40, 257, 600});
+  const bool ragged = cases.oneIn(2);
+  Batch batch;
+  for (int32_t i = 0; i < size; ++i) {
+    const bool fresh = i == 0 || cases.oneIn(6);
+    const int32_t earlier = fresh ? 0 : cases.between(0, i - 1);
+    Ids row = fresh ? Ids(width) : batch.rows[earlier];
+    if (fresh) std::ranges::generate(row, [&] { return cases.between(-1, 1); });
+    if (width > 0 && cases.oneIn(3))
+      row[cases.pick({0, width - 1, cases.between(0, width - 1)})] ^= 1 << cases.between(0, 31);
+    batch.rows.push_back(row);
+    if (!ragged) continue;
+    batch.lengths.push_back(fresh || cases.oneIn(4) ? cases.between(0, width)
+                                                    : batch.lengths[earlier]);
+  }
+  return batch;
+}
+
+ContextDupsArgs dupsArgs(Rig& rig, const Batch& batch) {
+  const Shape rows{batch.size()};
+  return {batch.put(rig),   rig.put(batch.lengths), blank(rig, rows), blank(rig, rows),
+          blank(rig, rows), blank(rig, {1}),        blank(rig, {1})};
+}
+
+void expectNaiveDups(const Batch& batch, const ContextDupsArgs& found) {
+  Ids first_row, to_compact, to_batch;
+  for (int32_t row = 0; row < batch.size(); ++row) {
+    const int32_t first = first_row.emplace_back(batch.lowestWithPrefix(row, batch.width()));
+    if (first == row) to_batch.push_back(row);
+    to_compact.push_back(std::ranges::find(to_batch, first) - to_batch.begin());
+  }
+  EXPECT_EQ(idsOf(found.size), Ids{static_cast<int32_t>(to_batch.size())});
+  to_batch.resize(batch.size(), kUntouched);
+  EXPECT_EQ(idsOf(found.first_row), first_row);
+  EXPECT_EQ(idsOf(found.batch_to_compact), to_compact);
+  EXPECT_EQ(idsOf(found.compact_to_batch), to_batch);
+  EXPECT_EQ(idsOf(found.error), Ids{0});
+}
+
+TEST_P(ContextDups, NumbersRowsByFirstAppearance) {
+  const Ids a{1, 2}, b{2, 1}, c{1, 1}, d{2, 2};
+  const ContextDupsArgs args = dupsArgs(rig_, {{a, a, b, c, d, d, c, c}});
+  findContextDups(GetParam(), args);
+  EXPECT_EQ(idsOf(args.first_row), (Ids{0, 0, 2, 3, 4, 4, 3, 3}));
+  EXPECT_EQ(idsOf(args.batch_to_compact), (Ids{0, 0, 1, 2, 3, 3, 2, 2}));
+  EXPECT_EQ(idsOf(args.compact_to_batch),
+            (Ids{0, 2, 3, 4, kUntouched, kUntouched, kUntouched, kUntouched}));
+  EXPECT_EQ(idsOf(args.size), Ids{4});
+}
+
+TEST_P(ContextDups, TellsPaddingFromTokens) {
+  const ContextDupsArgs args =
+      dupsArgs(rig_, {{{5, 6, 7}, {5, 6, 0}, {5, 6, 7}, {5, 6, 0}, {5, 6, 9}}, {3, 2, 3, 3, 2}});
+  findContextDups(GetParam(), args);
+  EXPECT_EQ(idsOf(args.batch_to_compact), (Ids{0, 1, 0, 2, 1}));
+}
+
+TEST_P(ContextDups, MatchesTheReferenceEvenIfAllHashesCollide) {
+  for (int seed = 0; seed < 120; ++seed) {
+    SCOPED_TRACE(seed);
+    Cases cases(seed);
+    const Batch batch = randomBatch(cases);
+    ContextDupsArgs args = dupsArgs(rig_, batch);
+    findContextDups(GetParam(), args);
+    expectNaiveDups(batch, args);
+
+    args = dupsArgs(rig_, batch);
+    args.scratch = rig_.put(Bytes(contextDupsScratchBytes(batch.size()), seed));
+    findContextDups(GetParam(), args, kAllCollide, nullptr);
+    expectNaiveDups(batch, args);
+    rig_.clear();
+  }
+}
+
+TEST_P(ContextDups, TakesMoreRowsThanPairsCouldBeComparedFor) {
+  constexpr int32_t kRows = 400'000;
+  constexpr int32_t kClasses = 300'000;
+  Batch batch;
+  Ids classes;
+  for (int32_t row = 0; row < kRows; ++row)
+    batch.rows.push_back({7, classes.emplace_back(row % kClasses)});
+  const ContextDupsArgs args = dupsArgs(rig_, batch);
+  findContextDups(GetParam(), args);
+  EXPECT_TRUE(idsOf(args.first_row) == classes);
+  EXPECT_TRUE(idsOf(args.batch_to_compact) == classes);
+  EXPECT_EQ(idsOf(args.size), Ids{kClasses});
+}
+
+TEST_P(ContextDups, MergesNoRowWithABadLength) {
+  const ContextDupsArgs args = dupsArgs(rig_, {std::vector(5, Ids{1, 2}), {2, 3, 3, -1, 2}});
+  if (GetParam() == Device::kCpu) {
+    EXPECT_REFUSED(findContextDups(GetParam(), args), "lengths must be in [0, 2], got 3 in row 1");
+    EXPECT_EQ(idsOf(args.first_row), Ids(5, kUntouched));
+    return;
+  }
+  findContextDups(GetParam(), args);
+  EXPECT_EQ(idsOf(args.batch_to_compact), (Ids{0, 1, 2, 3, 0}));
+  EXPECT_EQ(idsOf(args.error), Ids{1});
+}
+
+TEST_P(ContextDups, RefusesTensorsThatDoNotFit) {
+  const ContextDupsArgs good = dupsArgs(rig_, {{{1}, {2}}});
+  const auto with = [&](Tensor ContextDupsArgs::* field, const Tensor& tensor) {
+    ContextDupsArgs args = good;
+    args.*field = tensor;
+    findContextDups(GetParam(), args);
+  };
+  using Args = ContextDupsArgs;
+  const Tensor bytes = rig_.put(Bytes(64));
+  EXPECT_REFUSED(with(&Args::input_ids, {}), "input_ids is missing");
+  EXPECT_REFUSED(with(&Args::input_ids, good.first_row), "input_ids must have 2 axes");
+  EXPECT_REFUSED(with(&Args::input_ids, bytes.view({2, 1})), "input_ids must be int32");
+  EXPECT_REFUSED(with(&Args::lengths, good.size), "lengths must have shape [2]");
+  EXPECT_REFUSED(with(&Args::compact_to_batch, good.size), "compact_to_batch must have shape [2]");
+  EXPECT_REFUSED(with(&Args::size, {}), "size is missing");
+  EXPECT_REFUSED(with(&Args::scratch, bytes.view({31})), "scratch must have at least 32 bytes");
+  EXPECT_REFUSED(with(&Args::scratch, bytes.view({32}, 4)), "scratch must be aligned");
+  const Place elsewhere = GetParam() == Device::kCpu ? Place::kDevice : Place::kHost;
+  EXPECT_REFUSED(with(&Args::size, {elsewhere, {1}, good.size.data<int32_t>()}), "size must be in");
+  EXPECT_REFUSED(contextDupsScratchBytes(-1), "rows must be in");
+}
+
+SharedBlocksArgs blocksArgs(Rig& rig, const Batch& batch, int32_t block_size) {
+  const int64_t blocks = (batch.width() + block_size - 1) / block_size;
+  return {batch.put(rig), rig.put(batch.lengths), block_size, blank(rig, {batch.size(), blocks}),
+          blank(rig, {1})};
+}
+
+TEST_P(SharedBlocks, NeedsTheWholePrefix) {
+  const Batch batch{{{1, 2, 3, 4, 5},
+                     {1, 2, 9, 9, 5},
+                     {8, 8, 3, 4, 5},
+                     {1, 2, 9, 9, 5},
+                     {1, 2, 3, 4, 5},
+                     {1, 2, 3, 0, 0}},
+                    {5, 5, 5, 5, 3, 3}};
+  const SharedBlocksArgs args = blocksArgs(rig_, batch, 2);
+  findSharedBlocks(GetParam(), args);
+  EXPECT_EQ(idsOf(args.owners), (Ids{0, 0, 0, 0, 1, 1, 2, 2, 2, 0, 1, 1, 0, 4, -1, 0, 4, -1}));
+}
+
+TEST_P(SharedBlocks, MatchesTheReferenceEvenIfAllHashesCollide) {
+  for (int seed = 0; seed < 120; ++seed) {
+    SCOPED_TRACE(seed);
+    Cases cases(seed);
+    const Batch batch = randomBatch(cases);
+    const int32_t block_size = cases.pick({batch.width() < 99 ? 1 : 16, 5, 16, 128, INT32_MAX});
+    Ids owners;
+    for (int32_t row = 0; row < batch.size(); ++row) {
+      for (int64_t start = 0; start < batch.width(); start += block_size) {
+        owners.push_back(start < batch.length(row) ? batch.lowestWithPrefix(row, start + block_size)
+                                                   : -1);
+      }
+    }
+    SharedBlocksArgs args = blocksArgs(rig_, batch, block_size);
+    findSharedBlocks(GetParam(), args);
+    EXPECT_EQ(idsOf(args.owners), owners);
+    EXPECT_EQ(idsOf(args.error), Ids{0});
+
+    args = blocksArgs(rig_, batch, block_size);
+    args.scratch =
+        rig_.put(Bytes(sharedBlocksScratchBytes(batch.size(), args.owners.shape()[1]), seed));
+    findSharedBlocks(GetParam(), args, kAllCollide, nullptr);
+    EXPECT_EQ(idsOf(args.owners), owners);
+    rig_.clear();
+  }
+}
+
+TEST_P(SharedBlocks, TakesMoreRowsThanPairsCouldBeComparedFor) {
+  Batch batch;
+  Ids owners;
+  for (int32_t row = 0; row < 300'000; ++row) {
+    batch.rows.push_back({row % 3, 4, 5, row});
+    owners.insert(owners.end(), {row % 3, row});
+  }
+  const SharedBlocksArgs args = blocksArgs(rig_, batch, 3);
+  findSharedBlocks(GetParam(), args);
+  EXPECT_TRUE(idsOf(args.owners) == owners);
+}
+
+TEST_P(SharedBlocks, ReportsBadInput) {
+  SharedBlocksArgs args = blocksArgs(rig_, {std::vector(3, Ids{1, 2}), {9, 2, 2}}, 1);
+  if (GetParam() == Device::kCpu) {
+    EXPECT_REFUSED(findSharedBlocks(GetParam(), args), "got 9 in row 0");
+  } else {
+    findSharedBlocks(GetParam(), args);
+    EXPECT_EQ(idsOf(args.owners), (Ids{-1, -1, 1, 1, 1, 1}));
+    EXPECT_EQ(idsOf(args.error), Ids{1});
+  }
+  args.lengths = {};
+  args.block_size = 0;
+  EXPECT_REFUSED(findSharedBlocks(GetParam(), args), "block_size must be at least 1, got 0");
+  args.block_size = 2;
+  EXPECT_REFUSED(findSharedBlocks(GetParam(), args), "owners must have shape [3, 1]");
+}
+
+/// A tensor of random bytes between two margins, and what the host expects all of that to hold.
+class Mirrored {
+ public:
+  Mirrored(Rig& rig, Cases& cases, DataType type, const Shape& shape, bool aligned = true)
+      : size_(sizeOf(type)),
+        margin_(32 + (aligned ? 0 : cases.between(0, 3) * size_)),
+        expected_(2 * margin_ + shape.elements() * size_) {
+    std::ranges::generate(expected_, [&] { return cases.bits(); });
+    all_ = rig.put(expected_);
+    tensor_ = {all_.place(), type, shape, all_.data<uint8_t>() + margin_};
+  }
+
+  operator Tensor() const { return tensor_; }
+
+  void expectElement(int64_t at, const Mirrored& source, int64_t from) {
+    std::memcpy(&expected_[margin_ + at * size_], &source.expected_[source.margin_ + from * size_],
+                size_);
+  }
+
+  /// Rows with a negative index stay.
+  void expectRows(const Mirrored& source, const Ids& indices) {
+    const int64_t stride = Shape(tensor_.shape().extents().subspan(1)).elements();
+    for (int64_t row = 0; row < std::ssize(indices); ++row) {
+      for (int64_t i = 0; indices[row] >= 0 && i < stride; ++i)
+        expectElement(row * stride + i, source, indices[row] * stride + i);
+    }
+  }
+
+  bool asExpected() const { return toVector<uint8_t>(all_) == expected_; }
+
+ private:
+  size_t size_;
+  size_t margin_;
+  Bytes expected_;
+  Tensor all_;
+  Tensor tensor_;
+};
+
+Ids randomIndices(Cases& cases, int32_t count, int32_t limit) {
+  Ids indices(count);
+  std::ranges::generate(indices, [&] { return cases.between(0, limit - 1); });
+  return indices;
+}
+
+DataType randomFloats(Cases& cases) { return kLogitTypes[cases.between(0, 2)]; }
+
+TEST_P(CompactionCopies, CompactsEveryElementOfTheInputs) {
+  for (int seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    Cases cases(seed);
+    const int32_t batch = cases.between(1, 9);
+    const int32_t room = cases.between(1, batch);
+    const int32_t length = cases.pick({1, 7, 32, 65});
+    const int32_t hidden = cases.pick({1, 3, 64, 129});
+    Ids map = randomIndices(cases, batch, batch);
+    const int32_t size = cases.oneIn(2) ? room : cases.between(0, room);
+    std::fill(map.begin() + size, map.end(), kUntouched);
+
+    std::vector<Mirrored> in, out;
+    const auto add_pair = [&](DataType type, auto... extents) {
+      in.emplace_back(rig_, cases, type, Shape{batch, extents...}, seed % 2 == 0);
+      out.emplace_back(rig_, cases, type, Shape{room, extents...}, seed % 2 == 0)
+          .expectRows(in.back(), map);
+    };
+    add_pair(DataType::kInt32, length);
+    add_pair(randomFloats(cases), length, hidden);
+    add_pair(cases.oneIn(3) ? DataType::kBool : randomFloats(cases), length, length);
+    add_pair(DataType::kInt32);
+    const Tensor error = blank(rig_, {1});
+    compactInputs(GetParam(), {rig_.put(map), size < room ? rig_.put(Ids{size}) : Tensor(), in[0],
+                               in[1], in[2], in[3], out[0], out[1], out[2], out[3], error});
+    for (const Mirrored& output : out) EXPECT_TRUE(output.asExpected());
+    EXPECT_EQ(idsOf(error), Ids{0});
+    rig_.clear();
+  }
+}
+
+TEST_P(CompactionCopies, UncompactsEveryElementOfTheOutputs) {
+  for (int seed = 0; seed < 50; ++seed) {
+    SCOPED_TRACE(seed);
+    Cases cases(seed);
+    const int32_t stride = cases.pick({0, 1, 5, 8, 4096, 4104, 50'257});
+    // The largest batches make the kernel take rows in groups.
+    const int32_t batch = stride < 9 ? cases.pick({0, 33, 20'001, 300'007}) : cases.between(1, 12);
+    const int32_t compact = cases.pick({1, 3, 40});
+    const DataType type = randomFloats(cases);
+    const Ids map = randomIndices(cases, batch, compact);
+    const Mirrored source(rig_, cases, type, {compact, stride}, seed % 2 == 0);
+    Mirrored target(rig_, cases, type, {batch, stride}, seed % 2 == 0);
+    target.expectRows(source, map);
+    const Tensor error = blank(rig_, {1});
+    uncompactOutputs(GetParam(), {rig_.put(map), source, target, error});
+    EXPECT_TRUE(target.asExpected());
+    EXPECT_EQ(idsOf(error), Ids{0});
+    rig_.clear();
+  }
+}
+
+struct CacheSizes {
+  DataType type = DataType::kFp16;
+  int32_t batch = 4, compact = 2, heads = 2, dim = 16, length = 3, max_length = 5;
+  bool aligned = true;
+
+  int32_t x() const { return static_cast<int32_t>(16 / sizeOf(type)); }
+};
+
+class Caches {
+ public:
+  Caches(Rig& rig, Cases& cases, const CacheSizes& s)
+      : sizes_(s),
+        compact_k_(rig, cases, s.type, {s.compact, s.heads, s.dim / s.x(), s.length, s.x()}),
+        compact_v_(rig, cases, s.type, {s.compact, s.heads, s.length, s.dim}, s.aligned),
+        k_(rig, cases, s.type, {s.batch, s.heads, s.dim / s.x(), s.max_length, s.x()}, s.aligned),
+        v_(rig, cases, s.type, {s.batch, s.heads, s.max_length, s.dim}) {}
+
+  UncompactCachesArgs args(Rig& rig, const Ids& map, int32_t window = 0, int32_t ite = 0) const {
+    return {rig.put(map), compact_k_, compact_v_, k_, v_, window, ite, blank(rig, {1})};
+  }
+
+  void expectRow(int64_t row, int64_t source) {
+    const CacheSizes& s = sizes_;
+    for (int64_t head = 0; head < s.heads; ++head) {
+      for (int64_t t = 0; t < s.length; ++t) {
+        for (int64_t d = 0; d < s.dim; ++d) {
+          const auto in_k = [&](int64_t r, int64_t times) {
+            return (((r * s.heads + head) * (s.dim / s.x()) + d / s.x()) * times + t) * s.x() +
+                   d % s.x();
+          };
+          const auto in_v = [&](int64_t r, int64_t times) {
+            return ((r * s.heads + head) * times + t) * s.dim + d;
+          };
+          k_.expectElement(in_k(row, s.max_length), compact_k_, in_k(source, s.length));
+          v_.expectElement(in_v(row, s.max_length), compact_v_, in_v(source, s.length));
+        }
+      }
+    }
+  }
+
+  bool asExpected() const { return k_.asExpected() && v_.asExpected(); }
+
+ private:
+  CacheSizes sizes_;
+  Mirrored compact_k_, compact_v_, k_, v_;
+};
+
+TEST_P(CompactionCopies, UncompactsEveryElementOfAWindowAndLeavesTheTails) {
+  for (int seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    Cases cases(seed);
+    CacheSizes sizes{.type = randomFloats(cases),
+                     .batch = cases.between(1, 10),
+                     .heads = cases.between(1, 3),
+                     .dim = cases.pick({16, 24, 64}),
+                     .length = cases.pick({1, 5, 32, 131}),
+                     .aligned = !cases.oneIn(3)};
+    sizes.max_length = sizes.length + cases.pick({0, 1, 20});
+    const int32_t compact = cases.between(1, sizes.batch);
+    const int32_t window = cases.between(0, 3);
+    // It may lie past the last compact row, and then matches nothing.
+    const int32_t ite = window == 0 ? 0 : cases.between(0, compact / window);
+    sizes.compact = window == 0 ? compact : std::min(window, compact - ite * window);
+    const Ids map = randomIndices(cases, sizes.batch, compact);
+    Caches caches(rig_, cases, sizes);
+    for (int32_t row = 0; row < sizes.batch; ++row) {
+      if (window == 0 || map[row] / window == ite) caches.expectRow(row, map[row] - ite * window);
+    }
+    const UncompactCachesArgs args = caches.args(rig_, map, window, ite);
+    uncompactCaches(GetParam(), args);
+    EXPECT_TRUE(caches.asExpected());
+    EXPECT_EQ(idsOf(args.error), Ids{0});
+    rig_.clear();
+  }
+}
+
+TEST_P(CompactionCopies, ReadsNothingForAWindowThatMatchesNoRow) {
+  Cases cases(1);
+  const Caches caches(rig_, cases, {});
+  UncompactCachesArgs args = caches.args(rig_, {0, 1, 1, 0}, 2, 1);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): reading it would fault.
+  const auto* nowhere = reinterpret_cast<const void*>(uintptr_t{16});
+  for (Tensor* source : {&args.compact_k, &args.compact_v})
+    *source = {source->place(), source->type(), source->shape(), nowhere};
+  uncompactCaches(GetParam(), args);
+  EXPECT_TRUE(caches.asExpected());
+}
+
+TEST_P(CompactionCopies, WritesNothingForABadIndex) {
+  const bool cpu = GetParam() == Device::kCpu;
+  const auto expect_reported = [&](auto call, const auto& args, const std::string& message) {
+    if (cpu) {
+      EXPECT_REFUSED(call(GetParam(), args, nullptr), message);
+    } else {
+      call(GetParam(), args, nullptr);
+      EXPECT_EQ(idsOf(args.error), Ids{1});
+    }
+  };
+  Cases cases(1);
+  for (const int32_t bad : {-1, 4, INT32_MAX, INT32_MIN}) {
+    const std::string message = "[1] is " + std::to_string(bad);
+    const Mirrored source(rig_, cases, DataType::kFp32, {4, 2, 2});
+    for (const bool compacting : {false, true}) {
+      Mirrored target(rig_, cases, DataType::kFp32, {3, 2, 2});
+      if (!cpu) target.expectRows(source, {3, -1, 0});
+      const Tensor map = rig_.put(Ids{3, bad, 0});
+      if (compacting) {
+        expect_reported(compactInputs,
+                        CompactInputsArgs{.compact_to_batch = map,
+                                          .attention_mask = source,
+                                          .compact_attention_mask = target,
+                                          .error = blank(rig_, {1})},
+                        "compact_to_batch" + message);
+      } else {
+        expect_reported(uncompactOutputs,
+                        UncompactOutputsArgs{map, source, target, blank(rig_, {1})},
+                        "batch_to_compact" + message);
+      }
+      EXPECT_TRUE(target.asExpected());
+    }
+    Caches caches(rig_, cases, {});
+    if (!cpu) caches.expectRow(2, 1);
+    expect_reported(uncompactCaches, caches.args(rig_, {0, bad, 3, 1}, 2, 1), message);
+    EXPECT_TRUE(caches.asExpected());
+  }
+
+  const Caches caches(rig_, cases, {.compact = 1});
+  expect_reported(uncompactCaches, caches.args(rig_, {0, 3, 0, 0}, 2, 1),
+                  "is 3, and the source holds rows [2, 3)");
+  EXPECT_TRUE(caches.asExpected());
+
+  const Mirrored lengths(rig_, cases, DataType::kInt32, {3});
+  Mirrored compact(rig_, cases, DataType::kInt32, {2});
+  if (!cpu) compact.expectRows(lengths, {0, 1});
+  expect_reported(compactInputs,
+                  CompactInputsArgs{.compact_to_batch = rig_.put(Ids{0, 1, 2}),
+                                    .size = rig_.put(Ids{3}),
+                                    .lengths = lengths,
+                                    .compact_lengths = compact,
+                                    .error = blank(rig_, {1})},
+                  "size must be in [0, 2], got 3");
+  EXPECT_TRUE(compact.asExpected());
+}
+
+TEST_P(CompactionCopies, RefusesShapesThatDoNotFitAndWritesNothing) {
+  Cases cases(1);
+  const Caches caches(rig_, cases, {});
+  const UncompactCachesArgs good = caches.args(rig_, {0, 1, 1, 0});
+  const auto with = [&](auto change) {
+    UncompactCachesArgs args = good;
+    change(args);
+    uncompactCaches(GetParam(), args);
+  };
+#define EXPECT_CHANGE_REFUSED(change, text) EXPECT_REFUSED(with([&](auto& a) { change; }), text)
+  EXPECT_CHANGE_REFUSED(a.v_cache = {}, "v_cache is missing");
+  EXPECT_CHANGE_REFUSED(a.v_cache = a.v_cache.view({4, 2, 2, 16}),
+                        "v_cache [4, 2, 2, 16] does not fit compact_v [2, 2, 3, 16] in axis 2");
+  EXPECT_CHANGE_REFUSED(a.k_cache = a.k_cache.view({4, 1, 2, 5, 8}), "in axis 1");
+  EXPECT_CHANGE_REFUSED(a.v_cache = a.v_cache.slice(0, 3), "must have the 4 rows of k_cache");
+  EXPECT_CHANGE_REFUSED(a.compact_v = a.compact_v.view({2, 2, 2, 16}), "positions of compact_k");
+  EXPECT_CHANGE_REFUSED(a.compact_v = a.v_cache.view(a.compact_v.shape(), 8), "not overlap");
+  EXPECT_CHANGE_REFUSED(a.compact_k = a.compact_v, "compact_k must have 5 axes");
+  EXPECT_CHANGE_REFUSED((a.compact_k = a.compact_k.view({2, 2, 4, 3, 4}),
+                         a.k_cache = a.k_cache.view({4, 2, 4, 5, 4})),
+                        "compact_k must have 8 elements in its last axis");
+  EXPECT_CHANGE_REFUSED(a.v_cache = blank(rig_, a.v_cache.shape()), "v_cache must be fp16");
+  EXPECT_CHANGE_REFUSED(a.batch_to_compact = a.error, "batch_to_compact must have shape [4]");
+  EXPECT_CHANGE_REFUSED(a.local_batch_size = 1, "local_batch_size is 1, and the sources have 2");
+  EXPECT_CHANGE_REFUSED(a.ite = 1, "ite needs local_batch_size");
+  EXPECT_CHANGE_REFUSED(a.ite = -1, "ite must not be negative");
+#undef EXPECT_CHANGE_REFUSED
+  EXPECT_TRUE(caches.asExpected());
+
+  EXPECT_REFUSED(compactInputs(GetParam(), {good.batch_to_compact}), "nothing else to copy");
+  EXPECT_REFUSED(compactInputs(GetParam(), {.compact_to_batch = good.error,
+                                            .lengths = good.batch_to_compact,
+                                            .compact_lengths = blank(rig_, {2})}),
+                 "compact_to_batch must have at least 2 entries");
+}
+
+}  // namespace
+}  // namespace tokendraw::test

@@ -1,1 +1,4 @@
-# The compaction kernels.
+target_sources(tokendraw PRIVATE ../../layers/compaction_copies.cpp)
+if(TOKENDRAW_CUDA)
+  target_sources(tokendraw PRIVATE row_copy.cu searches.cu)
+endif()
