@@ -10,9 +10,10 @@ build=${TOKENDRAW_BUILD_DIR:-$root/build}
 PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 
 run_packages=(g++ cmake ninja-build pkg-config curl ca-certificates libspdlog-dev libhwy-dev
-  libopenblas-dev libpcre2-dev nlohmann-json3-dev libcli11-dev libcpp-httplib-dev)
+  libopenblas-dev libpcre2-dev nlohmann-json3-dev libcli11-dev libcpp-httplib-dev
+  libopenmpi-dev openmpi-bin)
 test_packages=("${run_packages[@]}" libgtest-dev libgmock-dev libbenchmark-dev python3-venv
-  python3-dev ccache git)
+  python3-dev liblapacke-dev ccache git)
 
 has() { command -v "$1" >/dev/null; }
 
@@ -70,6 +71,7 @@ configure_everything() {
   if has nvcc; then cuda=(-DTOKENDRAW_CUDA=ON -DCMAKE_CUDA_COMPILER="$(command -v nvcc)"); fi
   configure "$folder" "${cuda[@]}" -DTOKENDRAW_WERROR=ON -DTOKENDRAW_TESTS=ON \
     -DTOKENDRAW_EXAMPLES=ON -DTOKENDRAW_BENCHMARKS=ON -DTOKENDRAW_PYTHON=ON \
+    -DTOKENDRAW_LM_HEAD=ON -DTOKENDRAW_OPS=ON -DTOKENDRAW_MPI=ON \
     -DPython_EXECUTABLE="$venv/bin/python" -DPython3_EXECUTABLE="$venv/bin/python" "$@"
 }
 

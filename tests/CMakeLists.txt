@@ -3,6 +3,7 @@ include(GoogleTest)
 
 add_subdirectory(unittests)
 add_subdirectory(capi)
+add_subdirectory(vendor)
 if(TOKENDRAW_PYTHON)
   add_subdirectory(python)
 endif()
