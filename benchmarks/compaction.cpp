@@ -123,7 +123,7 @@ void timeSearches(Bench& b, int32_t rows, int32_t width, int32_t copies, int32_t
   });
 }
 
-/// fp16, 8 heads of 128 and room for 2048 positions.
+/// fp16, 8 heads of 128, and room for twice the positions.
 void timeCaches(Bench& b, int32_t rows, int32_t length, int32_t copies, bool shuffled,
                 int32_t offset = 0) {
   const std::string order = shuffled ? ", shuffled" : "";
@@ -134,8 +134,8 @@ void timeCaches(Bench& b, int32_t rows, int32_t length, int32_t copies, bool shu
         .batch_to_compact = b.put(classesOf(rows, copies, shuffled), {rows}),
         .compact_k = halves({compact, 8, 16, length, 8}),
         .compact_v = halves({compact, 8, length, 128}),
-        .k_cache = halves({rows, 8, 16, 2048, 8}),
-        .v_cache = halves({rows, 8, 2048, 128}),
+        .k_cache = halves({rows, 8, 16, 2 * length, 8}),
+        .v_cache = halves({rows, 8, 2 * length, 128}),
         .error = b.ints({1})};
     return [&b, args] { uncompactCaches(b.device, args, b.stream); };
   });
@@ -170,6 +170,7 @@ int run(int argc, char** argv) {
   for (const int32_t copies : {8, 128, 1}) timeCaches(b, 128, 1024, copies, true);
   timeCaches(b, 125, 1021, 5, true);
   timeCaches(b, 128, 1024, 8, true, 1);
+  timeCaches(b, 512, 256, 8, true);
   timeCaches(b, 16, 37, 16, false);
   for (const int32_t stride : {151'936, 50'257}) timeOutputs(b, 128, stride, 8);
   return 0;

@@ -418,6 +418,27 @@ TEST_P(CompactionCopies, UncompactsEveryElementOfAWindowAndLeavesTheTails) {
   }
 }
 
+// The kernel takes the rows of a large source in the order of their sources, a run at a time.
+TEST_P(CompactionCopies, UncompactsLargeSources) {
+  Cases cases(1);
+  Caches caches(
+      rig_, cases,
+      {.type = DataType::kFp32, .batch = 5, .dim = 520, .length = 1031, .max_length = 1040});
+  const Ids map{3, 0, 2, 3, 4};
+  for (const int32_t row : {0, 2, 3}) caches.expectRow(row, map[row] - 2);
+  uncompactCaches(GetParam(), caches.args(rig_, map, 2, 1));
+  EXPECT_TRUE(caches.asExpected());
+
+  constexpr int32_t kStride = 65'540;
+  const Mirrored source(rig_, cases, DataType::kFp32, {33, kStride});
+  for (const Ids& rows : {randomIndices(cases, 256, 33), Ids{0, 0, 5, 32, 32}}) {
+    Mirrored target(rig_, cases, DataType::kFp32, {std::ssize(rows), kStride});
+    target.expectRows(source, rows);
+    uncompactOutputs(GetParam(), {rig_.put(rows), source, target});
+    EXPECT_TRUE(target.asExpected());
+  }
+}
+
 TEST_P(CompactionCopies, ReadsNothingForAWindowThatMatchesNoRow) {
   Cases cases(1);
   const Caches caches(rig_, cases, {});
