@@ -7,6 +7,7 @@ nanobind_add_module(tokendraw_python NOMINSIZE NB_SUPPRESS_WARNINGS
   native/accept_tokens.cpp
   native/arrays.cpp
   native/call.cpp
+  native/compaction.cpp
   native/decoder.cpp
   native/gpu.cpp
   native/module.cpp

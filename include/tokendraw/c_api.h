@@ -34,25 +34,12 @@
 
 /* NOLINTBEGIN(readability-identifier-naming, modernize-use-using) */
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "tokendraw/c/common.h"
+#include "tokendraw/c/compaction.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/** How a call went. */
-typedef int32_t td_result;
-enum {
-  TD_OK = 0,
-  TD_ERROR_INVALID_ARGUMENT = 1, /**< The call was refused and changed nothing. */
-  TD_ERROR_OUT_OF_MEMORY = 2,
-  TD_ERROR_CUDA = 3, /**< The CUDA runtime failed, or this build has no CUDA. */
-  TD_ERROR_INTERNAL = 4,
-  TD_ERROR_COLLECTIVE = 5, /**< Ranks failed to talk. */
-  TD_ERROR_ASSERTION = 6   /**< An assertion that the caller asked for failed. */
-};
 
 /** What became of a row. */
 typedef int32_t td_status;
@@ -67,10 +54,6 @@ enum {
   TD_STATUS_IDLE = 7
 };
 
-/** A back end. CUDA means the calling thread's current device. */
-typedef int32_t td_device;
-enum { TD_DEVICE_CPU = 0, TD_DEVICE_CUDA = 1 };
-
 typedef int32_t td_type;
 enum { TD_TYPE_FP32 = 0, TD_TYPE_FP16 = 1, TD_TYPE_BF16 = 2 };
 
@@ -80,23 +63,12 @@ enum { TD_LOG_DEBUG = 0, TD_LOG_INFO = 1, TD_LOG_WARNING = 2, TD_LOG_ERROR = 3 }
 /** The entry of `td_step_inputs.slots` for a padding row. */
 enum { TD_PADDING_ROW = -1 };
 
-/** A `cudaStream_t`. The CPU back end ignores it and finishes each call before returning. */
-typedef struct CUstream_st* td_stream;
-
 /** One thread uses a handle at a time. */
 typedef struct td_decoder td_decoder;
 typedef struct td_output_buffers td_output_buffers;
 
-/** Why this thread's last failed call failed. Never null; valid until its next failure. */
-const char* td_last_error(void);
-/** Such as "0.1.0". */
-const char* td_version(void);
 /** Such as "END_ID", or null for a value that is no status. */
 const char* td_status_name(td_status status);
-/** Whether this build has CUDA and the machine a GPU that it supports. */
-bool td_cuda_available(void);
-/** Waits for the work enqueued on `stream`. */
-td_result td_synchronize(td_device device, td_stream stream);
 
 /** Rows of logits. The other arrays of a call must be in memory that `device` can reach too. */
 typedef struct td_logits {

@@ -44,7 +44,8 @@ struct SharedBlocksArgs {
   Tensor scratch = {};  ///< Optional: `sharedBlocksScratchBytes`, as above.
 };
 
-/// `blocks` is the number of columns of `owners`.
+/// The columns of `owners`.
+int64_t blockCount(int64_t length, int32_t block_size);
 size_t sharedBlocksScratchBytes(int64_t rows, int64_t blocks);
 
 /// Finds equal prefixes, in time linear in the input.

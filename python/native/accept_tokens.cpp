@@ -20,9 +20,8 @@ void accept(handle draft_tokens, handle target_tokens, handle context_lengths, h
       .sequence_lengths = call.writable("sequence_lengths", sequence_lengths),
       .finished = call.writable("finished", finished, Call::Elements::kFlags),
       .finished_sum = call.writable("finished_sum", finished_sum),
-      .bad_rows = bad_rows.is_none() ? Tensor() : call.writable("bad_rows", bad_rows)};
-  const nb::gil_scoped_release unlocked;
-  acceptTokens(call.gpu() == kNoGpu ? Device::kCpu : Device::kCuda, args, call.stream());
+      .bad_rows = call.writableOrNone("bad_rows", bad_rows)};
+  call.run(acceptTokens, args);
 }
 
 }  // namespace

@@ -30,6 +30,12 @@ Exported viewOf(nb::handle block, size_t start, const std::vector<size_t>& shape
           words.device_id()};
 }
 
+Exported viewLike(nb::handle block, const std::vector<size_t>& shape, const Array& like) {
+  const auto words = nb::cast<nb::ndarray<int32_t>>(block);
+  return {words.data(), shape.size(), shape.data(),        block,
+          nullptr,      like.dtype(), words.device_type(), words.device_id()};
+}
+
 nb::ndarray<nb::array_api, nb::ro> asBfloat16(nb::handle bits) {
   const auto array = nb::cast<nb::ndarray<const uint16_t, nb::device::cpu>>(bits);
   const std::vector<size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
@@ -49,6 +55,7 @@ void waitFor(nb::handle address, int gpu) {
 void bindArrays(nb::module_& module) {
   module.def("empty_on_gpu", emptyOnGpu);
   module.def("view_of", viewOf);
+  module.def("view_like", viewLike);
   module.def("as_bfloat16", asBfloat16);
   module.def("wait_for", waitFor);
 }

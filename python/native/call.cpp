@@ -1,5 +1,7 @@
 #include "call.h"
 
+#include <nanobind/stl/vector.h>
+
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -23,10 +25,15 @@ bool holdsFlags(const Array& array) {
   return array.dtype().bits == 8 && (hasCode(array, Code::Bool) || hasCode(array, Code::UInt));
 }
 
-/// For flags, integers of 32 or 64 bits, and floats of 16 or more.
+bool hasType(const Array& array) {
+  const int bits = array.dtype().bits;
+  return bits == 8 || (bits <= 64 && (holdsFloats(array) || (holdsIntegers(array) && bits >= 32)));
+}
+
+/// For an array that `hasType`. All bytes count as uint8.
 DataType typeOf(const Array& array) {
   const int bits = array.dtype().bits;
-  if (holdsFlags(array)) return DataType::kUint8;
+  if (bits == 8) return DataType::kUint8;
   if (hasCode(array, Code::Int)) return bits == 32 ? DataType::kInt32 : DataType::kInt64;
   if (hasCode(array, Code::UInt)) return bits == 32 ? DataType::kUint32 : DataType::kUint64;
   if (hasCode(array, Code::Bfloat)) return DataType::kBf16;
@@ -80,10 +87,6 @@ void requireAxes(const char* field, const Array& array, size_t axes) {
               "must be " + std::to_string(axes) + "-D, got " + std::to_string(array.ndim()) + "-D");
 }
 
-nb::object asArray(const char* field, nb::handle value) {
-  return isArray(value) ? nb::borrow(value) : frameworks().attr("to_array")(field, value);
-}
-
 [[noreturn]] void refuseElements(const char* field, const char* wanted, nb::handle value) {
   PyErr_Format(PyExc_TypeError, "%s must hold %s, got %S", field, wanted,
                nb::getattr(value, "dtype", value.type()).ptr());
@@ -91,6 +94,10 @@ nb::object asArray(const char* field, nb::handle value) {
 }
 
 }  // namespace
+
+nb::object asArray(const char* field, nb::handle value) {
+  return isArray(value) ? nb::borrow(value) : frameworks().attr("to_array")(field, value);
+}
 
 Stream toStream(nb::handle address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): Python knows a stream by its address.
@@ -142,6 +149,18 @@ Call::Block Call::allocate(int64_t words) const {
   return {std::move(owner), {placeOfGpu(gpu_), DataType::kInt32, {words}, data}};
 }
 
+std::pair<Call::Block, Tensor> Call::allocate(DataType type, const Shape& shape) const {
+  // Whole elements of any type, and an address even for none.
+  Block block = allocate(2 * (shape.elements() * static_cast<int64_t>(sizeOf(type)) / 8 + 1));
+  const Tensor tensor(block.words.place(), type, shape, block.words.raw());
+  return {std::move(block), tensor};
+}
+
+nb::object Call::arrayOf(const Block& block, const Shape& shape, nb::handle like) const {
+  const std::vector<int64_t> extents(shape.extents().begin(), shape.extents().end());
+  return framework_.attr("view_like")(block.owner, extents, like ? like : nb::handle(block.owner));
+}
+
 Tensor Call::hold(const char* field, const Array& array) {
   const int gpu = gpuOf(field, array);
   if (gpu != kNoGpu && gpu != gpu_) {
@@ -165,6 +184,7 @@ Tensor Call::upload(const char* field, const Tensor& host) {
   // CUDA reads pageable memory before it returns, but would read the caller's pinned memory later.
   const auto* first = static_cast<const std::byte*>(host.raw());
   const std::vector<std::byte> pageable(first, first + host.bytes());
+  uploaded_.insert(field, host);
   copy(device, {Place::kHost, host.type(), host.shape(), pageable.data()}, stream_);
   return device;
 }
@@ -197,10 +217,7 @@ Tensor Call::column(const char* field, nb::handle value, bool any_width) {
   }
   const auto values = std::make_shared<std::vector<T>>(toList<T>(field, value));
   held_.push_back(values);
-  const Tensor host = one_per_row(Tensor::of(*values));
-  const Tensor reachable = upload(field, host);
-  if (reachable.raw() != host.raw()) uploaded_.insert(field, host);
-  return reachable;
+  return upload(field, one_per_row(Tensor::of(*values)));
 }
 
 template <class T>
@@ -242,7 +259,10 @@ Tensor Call::table(const char* field, nb::handle value) {
 Tensor Call::inPlace(const char* field, nb::handle value, Elements elements) {
   const Array array = borrow(field, value);
   const bool flags = elements == Elements::kFlags;
-  if (flags ? !holdsFlags(array) : array.dtype() != nb::dtype<int32_t>()) {
+  if (elements == Elements::kAny) {
+    if (!hasType(array))
+      refuseElements(field, "bytes, floats, or integers of 32 or 64 bits", value);
+  } else if (flags ? !holdsFlags(array) : array.dtype() != nb::dtype<int32_t>()) {
     refuseElements(field, flags ? "bool or uint8" : "int32", value);
   }
   if (array.size() > 0 && !isDense(array)) refuseValue(field, "must be contiguous");
@@ -255,6 +275,15 @@ Tensor Call::writable(const char* field, nb::handle value, Elements elements) {
     refuseValue(field, "is read-only, and the call writes to it");
   }
   return tensor;
+}
+
+Tensor Call::writableOrNone(const char* field, nb::handle value, Elements elements) {
+  return value.is_none() ? Tensor() : writable(field, value, elements);
+}
+
+Tensor Call::dense(const char* field, nb::handle value) {
+  const bool fits = isDense(borrow(field, value));
+  return inPlace(field, fits ? nb::borrow(value) : framework_.attr("dense")(value), Elements::kAny);
 }
 
 Tensor Call::mask(nb::handle value) {

@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "gpu.h"
@@ -14,6 +15,8 @@ namespace tokendraw::python {
 
 using Array = nb::ndarray<nb::ro>;
 
+/// The value if it is an array, and else a NumPy array of it.
+nb::object asArray(const char* field, nb::handle value);
 Stream toStream(nb::handle address);
 /// "cpu" or "cuda:N".
 std::string deviceName(int gpu);
@@ -32,6 +35,7 @@ class Call {
   /// A `Framework` of tokendraw._frameworks.
   nb::handle framework() const { return framework_; }
   int gpu() const { return gpu_; }
+  Device device() const { return gpu_ == kNoGpu ? Device::kCpu : Device::kCuda; }
   Stream stream() const { return stream_; }
   const char* leadName() const { return lead_name_; }
   int64_t rows() const { return extent(0); }
@@ -45,19 +49,22 @@ class Call {
   /// A number, or one per row.
   template <class T>
   PerRow<T> perRow(const char* field, nb::handle value);
-  /// The host's originals of the per-row values that went to the GPU, by field.
+  /// The host's originals of the per-row values and tables that went to the GPU, by field.
   const TensorMap& uploaded() const { return uploaded_; }
   /// One int32 per row.
   Tensor indices(const char* field, nb::handle value);
   /// An array or nested lists of any shape, as int32.
   Tensor table(const char* field, nb::handle value);
   Tensor mask(nb::handle value);
+  /// An array of any shape and type on the call's device, made contiguous if need be.
+  Tensor dense(const char* field, nb::handle value);
 
-  enum class Elements { kInt32, kFlags };
+  enum class Elements { kInt32, kFlags, kAny };
   /// An array that is used as it is, with no conversion and no upload.
   Tensor inPlace(const char* field, nb::handle value, Elements elements);
   /// The same, for the library to write to.
   Tensor writable(const char* field, nb::handle value, Elements elements = Elements::kInt32);
+  Tensor writableOrNone(const char* field, nb::handle value, Elements elements = Elements::kInt32);
 
   struct Block {
     nb::object owner;
@@ -65,6 +72,18 @@ class Call {
   };
   /// Uninitialised int32 memory from the framework of the logits.
   Block allocate(int64_t words) const;
+  /// The same, with room for a tensor.
+  std::pair<Block, Tensor> allocate(DataType type, const Shape& shape) const;
+  /// A block as an array with the element type of `like`, or int32 without it. The work that fills
+  /// the block must have been enqueued.
+  nb::object arrayOf(const Block& block, const Shape& shape, nb::handle like = {}) const;
+
+  /// Makes a stateless call of the library, without the GIL.
+  template <class Args>
+  void run(void (*function)(Device, const Args&, Stream), const Args& args) const {
+    const nb::gil_scoped_release unlocked;
+    function(device(), args, stream_);
+  }
 
  private:
   static constexpr size_t kNoLogits = 0;

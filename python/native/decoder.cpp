@@ -156,9 +156,7 @@ class Decoder {
     requireOwnDevice(call);
     const LookupInputs inputs{.slots = call.table("slots", slots),
                               .drafts = call.writable("drafts", drafts),
-                              .draft_counts = draft_counts.is_none()
-                                                  ? Tensor()
-                                                  : call.writable("draft_counts", draft_counts),
+                              .draft_counts = call.writableOrNone("draft_counts", draft_counts),
                               .min_ngram = toNumber<int32_t>("min_ngram", min_ngram),
                               .max_ngram = toNumber<int32_t>("max_ngram", max_ngram)};
     locked([&] { layer_->lookUpDrafts(inputs, call.stream()); });
@@ -170,17 +168,17 @@ class Decoder {
                     handle stream) {
     Call call(logits, stream, 3);
     const StepInputs step = stepInputs(call, slots, mask, nb::none());
-    const auto optional = [&](const char* field, handle value) {
+    const auto table = [&](const char* field, handle value) {
       return value.is_none() ? Tensor() : call.table(field, value);
     };
     const VerifyInputs inputs{
         .logits = step.logits,
         .slots = step.slots,
         .drafts = call.table("drafts", drafts),
-        .draft_counts = optional("draft_counts", draft_counts),
-        .draft_parents = optional("draft_parents", draft_parents),
+        .draft_counts = table("draft_counts", draft_counts),
+        .draft_parents = table("draft_parents", draft_parents),
         .mask = step.mask,
-        .mask_rows = optional("mask_rows", mask_rows),
+        .mask_rows = table("mask_rows", mask_rows),
         .draft_logits = draft_logits.is_none()
                             ? Tensor()
                             : call.moreLogits("draft_logits", draft_logits, config_.vocab_size),
@@ -256,7 +254,6 @@ void bindDecoder(nb::module_& module) {
 
   const DecoderConfig defaults;
   const LookupInputs lookup;
-  const auto optional = [](const char* name) { return parameter(name) = nb::none(); };
   const auto slot = parameter("slot");
   const auto stream = parameter("stream") = nb::none();
   nb::class_<Decoder>(module, "Decoder", "Decodes many requests step by step.")

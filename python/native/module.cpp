@@ -36,6 +36,7 @@ void bindModule(nb::module_& module) {
   bindSample(module);
   bindDecoder(module);
   bindAcceptTokens(module);
+  bindCompaction(module);
   bindArrays(module);
 }
 

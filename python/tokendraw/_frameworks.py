@@ -1,5 +1,6 @@
 """What the native module asks of array frameworks. It imports none but NumPy."""
 
+import math
 import re
 import sys
 from collections.abc import Callable
@@ -53,6 +54,10 @@ def to_list(array: Any) -> Any:
     return (array if hasattr(array, "tolist") else np.from_dlpack(array)).tolist()
 
 
+def to_numpy(array: Any) -> Any:
+    return array if isinstance(array, np.ndarray) else np.from_dlpack(array)
+
+
 def to_array(field: str, rows: Any) -> Any:
     try:
         return np.asarray(rows)
@@ -70,6 +75,15 @@ def gpu_of(array: Any) -> int:
         return NO_GPU
     kind, index = array.__dlpack_device__()
     return int(index) if kind in DLPACK_CUDA_TYPES else NO_GPU
+
+
+def require_int32(field: str, array: Any) -> None:
+    """Refuses host integers that narrowing would make equal."""
+    host = to_numpy(array)
+    if host.size and host.dtype.kind in "iu" and not np.can_cast(host.dtype, np.int32):
+        for value in (int(host.min()), int(host.max())):
+            if not INT32_RANGE[0] <= value <= INT32_RANGE[1]:
+                raise ValueError(f"{field} must fit in 32 bits, got {value}")
 
 
 def namespace_of(array: Any) -> Any:
@@ -106,7 +120,7 @@ class Framework:
                 source = array.clamp(*INT32_RANGE) if clip else array.detach()
                 return source.to(getattr(torch, dtype)).contiguous()
         if gpu_of(array) == NO_GPU:
-            host = array if isinstance(array, np.ndarray) else np.from_dlpack(array)
+            host = to_numpy(array)
             if clip:
                 host = host.astype(np.float64).clip(*INT32_RANGE)
             return np.ascontiguousarray(host, dtype=dtype)
@@ -115,6 +129,15 @@ class Framework:
             raise TypeError(f"a {type(array).__name__} on the GPU must be dense and hold {dtype}")
         flat = xp.reshape(xp.clip(array, *INT32_RANGE) if clip else array, (-1,))
         return xp.reshape(xp.asarray(flat, dtype=getattr(xp, dtype), copy=True), array.shape)
+
+    def dense(self, array: Any) -> Any:
+        """A contiguous copy, or the array itself if its framework has no known way to make one."""
+        if is_tensor(array):
+            with self.on_stream():
+                return array.detach().contiguous()
+        if gpu_of(array) != NO_GPU:
+            return array
+        return to_numpy(array).copy()
 
     def repeat(self, scalar: Any, rows: int) -> Any:
         xp = sys.modules["torch"] if is_tensor(scalar) else namespace_of(scalar)
@@ -131,6 +154,10 @@ class Framework:
         """Words [start, stop) of a block from `empty`, in the given shape."""
         part = block[start:stop].view(np.float32) if floats else block[start:stop]
         return part.reshape(shape) if len(shape) > 1 else part
+
+    def view_like(self, block: Any, shape: Shape, like: Any) -> Any:
+        """The start of a block from `empty`, with the element type of `like`."""
+        return np.ndarray(shape, like.dtype, block)
 
 
 class Torch(Framework):
@@ -164,6 +191,9 @@ class Torch(Framework):
     def view(self, block: Any, start: int, stop: int, shape: Shape, floats: bool) -> Any:
         part = block[start:stop].view(self.torch.float32) if floats else block[start:stop]
         return part.view(shape) if len(shape) > 1 else part
+
+    def view_like(self, block: Any, shape: Shape, like: Any) -> Any:
+        return block.view(like.dtype)[: math.prod(shape)].view(shape)
 
 
 class GpuArray:
@@ -201,6 +231,12 @@ class Dlpack(Framework):
         if self.gpu == NO_GPU:
             return self.adopt(super().view(block, start, stop, shape, floats))
         part = tokendraw._native.view_of(block.array, start, shape, floats)
+        return self.adopt(GpuArray(part, self.gpu, self.stream))
+
+    def view_like(self, block: Any, shape: Shape, like: Any) -> Any:
+        if self.gpu == NO_GPU:
+            return self.adopt(tokendraw._native.view_like(block, shape, self.export(like)))
+        part = tokendraw._native.view_like(block.array, shape, self.export(like))
         return self.adopt(GpuArray(part, self.gpu, self.stream))
 
 

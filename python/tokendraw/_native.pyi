@@ -65,6 +65,17 @@ class SlotState:
     @property
     def cum_logprob(self) -> float: ...
 
+@final
+class ContextDups:
+    @property
+    def first_row(self) -> Any: ...
+    @property
+    def batch_to_compact(self) -> Any: ...
+    @property
+    def compact_to_batch(self) -> Any: ...
+    @property
+    def size(self) -> int: ...
+
 class Decoder:
     def __init__(
         self,
@@ -192,10 +203,50 @@ def accept_tokens(
     bad_rows: Array | None = None,
     stream: _Stream = None,
 ) -> None: ...
+def find_context_dups(
+    ids: _Table, lengths: _Indices | None = None, *, stream: _Stream = None
+) -> ContextDups: ...
+def find_shared_blocks(
+    ids: _Table,
+    block_size: int,
+    lengths: _Indices | None = None,
+    *,
+    error: Array | None = None,
+    stream: _Stream = None,
+) -> Any: ...
+def compact_inputs(
+    inputs: Array,
+    compact_to_batch: _Indices,
+    *,
+    out: Array | None = None,
+    error: Array | None = None,
+    stream: _Stream = None,
+) -> Any: ...
+def uncompact_outputs(
+    compact_outputs: Array,
+    batch_to_compact: _Indices,
+    *,
+    out: Array | None = None,
+    error: Array | None = None,
+    stream: _Stream = None,
+) -> Any: ...
+def uncompact_caches(
+    *,
+    batch_to_compact: _Indices,
+    compact_k: Array | None = None,
+    compact_v: Array | None = None,
+    k_cache: Array | None = None,
+    v_cache: Array | None = None,
+    local_batch_size: int = 0,
+    ite: int = 0,
+    error: Array | None = None,
+    stream: _Stream = None,
+) -> None: ...
 def cuda_available() -> bool: ...
 
 # For tokendraw._frameworks.
 def empty_on_gpu(words: int, gpu: int, /) -> Array: ...
 def view_of(block: Array, start: int, shape: list[int], floats: bool, /) -> Array: ...
+def view_like(block: Array, shape: list[int], like: Any, /) -> Array: ...
 def as_bfloat16(bits: Array, /) -> Array: ...
 def wait_for(stream: int, gpu: int, /) -> None: ...

@@ -1,4 +1,5 @@
 target_sources(tokendraw PRIVATE
+  compaction.cpp
   decoder.cpp
   edge.cpp
   output_buffers.cpp

@@ -90,6 +90,12 @@ void findContextDups(Device device, const ContextDupsArgs& args, Stream stream) 
   findContextDups(device, args, processKey(), stream);
 }
 
+int64_t blockCount(int64_t length, int32_t block_size) {
+  requireCount("length", length);
+  require(block_size >= 1, "block_size must be at least 1, got ", block_size);
+  return (length + block_size - 1) / block_size;
+}
+
 size_t sharedBlocksScratchBytes(int64_t rows, int64_t blocks) {
   requireCount("rows", rows);
   requireCount("blocks", blocks);
@@ -99,9 +105,8 @@ size_t sharedBlocksScratchBytes(int64_t rows, int64_t blocks) {
 
 void findSharedBlocks(Device device, const SharedBlocksArgs& args, uint64_t key, Stream stream) {
   const kernels::Prompts prompts = checkPrompts(args.input_ids, args.lengths, key, device);
-  require(args.block_size >= 1, "block_size must be at least 1, got ", args.block_size);
   const int32_t rows = prompts.rows;
-  const int32_t blocks = kernels::divideUp(prompts.width, args.block_size);
+  const auto blocks = static_cast<int32_t>(blockCount(prompts.width, args.block_size));
   int32_t* owners = indices("owners", args.owners, {rows, blocks}, device);
   int32_t* error = optionalIndices("error", args.error, {1}, device);
   const Scratch scratch(args.scratch, sharedBlocksScratchBytes(rows, blocks), device, stream);

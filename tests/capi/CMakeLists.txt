@@ -1,5 +1,6 @@
 add_executable(capi_tests
   ../unittests/support/rig.cpp
+  compaction_test.cpp
   decoder_test.cpp
   edge_test.cpp
   memory_test.cpp
