@@ -4,6 +4,9 @@
 
 namespace tokendraw::python {
 
+/// The first call of each extension module.
+void startModule();
+
 void bindSample(nb::module_& module);
 void bindDecoder(nb::module_& module);
 void bindAcceptTokens(nb::module_& module);

@@ -281,9 +281,9 @@ Tensor Call::writableOrNone(const char* field, nb::handle value, Elements elemen
   return value.is_none() ? Tensor() : writable(field, value, elements);
 }
 
-Tensor Call::dense(const char* field, nb::handle value) {
+Tensor Call::dense(const char* field, nb::handle value, Elements elements) {
   const bool fits = isDense(borrow(field, value));
-  return inPlace(field, fits ? nb::borrow(value) : framework_.attr("dense")(value), Elements::kAny);
+  return inPlace(field, fits ? nb::borrow(value) : framework_.attr("dense")(value), elements);
 }
 
 Tensor Call::mask(nb::handle value) {

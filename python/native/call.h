@@ -56,13 +56,13 @@ class Call {
   /// An array or nested lists of any shape, as int32.
   Tensor table(const char* field, nb::handle value);
   Tensor mask(nb::handle value);
-  /// An array of any shape and type on the call's device, made contiguous if need be.
-  Tensor dense(const char* field, nb::handle value);
 
   enum class Elements { kInt32, kFlags, kAny };
   /// An array that is used as it is, with no conversion and no upload.
   Tensor inPlace(const char* field, nb::handle value, Elements elements);
-  /// The same, for the library to write to.
+  /// The same, made contiguous if need be.
+  Tensor dense(const char* field, nb::handle value, Elements elements = Elements::kAny);
+  /// In place, for the library to write to.
   Tensor writable(const char* field, nb::handle value, Elements elements = Elements::kInt32);
   Tensor writableOrNone(const char* field, nb::handle value, Elements elements = Elements::kInt32);
 

@@ -55,6 +55,21 @@ GpuScope::~GpuScope() {
   if (previous_ != kNoGpu) cudaSetDevice(previous_);
 }
 
+void StreamOrder::mark(Stream stream) {
+  if (isCapturing(stream)) return;
+  if (!mark_) {
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+    mark_.reset(event, cudaEventDestroy);
+  }
+  check(cudaEventRecord(mark_.get(), stream), "marking a stream");
+}
+
+void StreamOrder::awaitMark(Stream stream) const {
+  if (mark_ && !isCapturing(stream))
+    check(cudaStreamWaitEvent(stream, mark_.get()), "ordering streams");
+}
+
 #else
 
 namespace {
@@ -74,6 +89,9 @@ GpuScope::GpuScope(int gpu) : previous_(gpu) {
 }
 
 GpuScope::~GpuScope() = default;
+
+void StreamOrder::mark(Stream) { refuseGpu(); }
+void StreamOrder::awaitMark(Stream) const { refuseGpu(); }
 
 #endif
 

@@ -6,6 +6,8 @@
 
 #include "tokendraw/device.h"
 
+struct CUevent_st;
+
 namespace tokendraw::python {
 
 /// Stands for the CPU where the index of a GPU is expected.
@@ -26,6 +28,17 @@ class GpuScope {
 
  private:
   int previous_ = kNoGpu;
+};
+
+/// Keeps work on several streams of one GPU in the order of its calls. Captures are left out.
+class StreamOrder {
+ public:
+  void mark(Stream stream);
+  /// Makes the work that follows on `stream` wait for that before the last mark.
+  void awaitMark(Stream stream) const;
+
+ private:
+  std::shared_ptr<CUevent_st> mark_;
 };
 
 }  // namespace tokendraw::python

@@ -18,6 +18,13 @@ from tokendraw._native import (
     uncompact_outputs,
 )
 from tokendraw._request import Request
+from tokendraw._tensor_ops import (
+    assert_true,
+    cholesky,
+    fill_gaussian,
+    fill_uniform,
+    triangular_solve,
+)
 
 __all__ = [
     "ContextDups",
@@ -28,12 +35,17 @@ __all__ = [
     "Status",
     "__version__",
     "accept_tokens",
+    "assert_true",
+    "cholesky",
     "compact_inputs",
     "cuda_available",
+    "fill_gaussian",
+    "fill_uniform",
     "find_context_dups",
     "find_shared_blocks",
     "sample",
     "score",
+    "triangular_solve",
     "uncompact_caches",
     "uncompact_outputs",
 ]
