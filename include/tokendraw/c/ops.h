@@ -1,6 +1,6 @@
 /* The C99 interface of tokendraw::ops. Calls mean what they do in tokendraw/ops.h. */
-#ifndef TOKENDRAW_OPS_C_API_H
-#define TOKENDRAW_OPS_C_API_H
+#ifndef TOKENDRAW_C_OPS_H
+#define TOKENDRAW_C_OPS_H
 
 /* NOLINTBEGIN(readability-identifier-naming, modernize-use-using) */
 
