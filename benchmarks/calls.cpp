@@ -18,7 +18,8 @@ class CallsBase : public Calls {
   CallsBase(const Workload& workload, const CallSetup& setup)
       : setup_(setup),
         allocator_(placeOf(setup.device)),
-        buffers_(setup.device, setup.batch, 5, setup.stream),
+        width_(workload.beam_width),
+        buffers_(setup.device, setup.batch * width_, 5, setup.stream),
         seeds_(static_cast<size_t>(setup.sets) * setup.batch),
         requests_(std::min<size_t>(seeds_.size(), kDistinctRequests)) {
     std::iota(seeds_.begin(), seeds_.end(), uint64_t{1});
@@ -27,6 +28,7 @@ class CallsBase : public Calls {
       requests_[i] = workload.request(static_cast<int32_t>(i), setup.vocab_size);
     }
     outputs_ = {.tokens = buffers_.outputs().tokens, .status = buffers_.outputs().status};
+    if (width_ > 1) outputs_.parents = buffers_.outputs().parents;
   }
 
   void requireDrawn() const override {
@@ -52,6 +54,7 @@ class CallsBase : public Calls {
 
   CallSetup setup_;
   Allocator allocator_;
+  int32_t width_;
   OutputBuffers buffers_;
   Outputs outputs_;
   std::vector<uint64_t> seeds_;
@@ -87,7 +90,7 @@ class StepCalls : public CallsBase {
       : CallsBase(workload, setup),
         decoder_({.device = setup.device,
                   .vocab_size = setup.vocab_size,
-                  .max_slots = setup.sets * setup.batch,
+                  .max_slots = setup.sets * setup.batch * width_,
                   .max_length = historyLength() + kMaxCalls + 1,
                   .max_drafts = kDrafts,
                   .stream = setup.stream,
@@ -97,7 +100,7 @@ class StepCalls : public CallsBase {
       Request& request = requests_[i % requests_.size()];
       request.seed = seeds_[i];
       if (request.top_logprobs > 0) outputs_ = buffers_.outputs();
-      slots.push_back(decoder_.add(request, setup.stream).index);
+      slots.insert(slots.end(), width_, decoder_.add(request, setup.stream).index);
     }
     slots_ = upload(slots);
     if (!workload.masked) return;
@@ -109,8 +112,10 @@ class StepCalls : public CallsBase {
   }
 
   void run(int32_t set, const Tensor& logits) override {
-    decoder_.step({logits, rowsOfSet(slots_.tensor(), set), rowsOfSet(masks_.tensor(), set)},
-                  outputs_, setup_.stream);
+    const int64_t rows = logits.shape()[0];
+    decoder_.step(
+        {logits, slots_.tensor().slice(set * rows, rows), rowsOfSet(masks_.tensor(), set)},
+        outputs_, setup_.stream);
   }
 
  protected:
@@ -170,11 +175,11 @@ class ForwardCalls final : public CallsBase {
       : CallsBase(workload, setup),
         prompt_length_(static_cast<int32_t>(requests_[0].prompt.size())),
         steps_(setup.sets, historyLength()) {
-    const int64_t batch = setup.batch;
-    const Shape shape{historyLength() + kMaxCalls, batch, 1};
+    const int64_t batch = int64_t{setup.batch} * width_;
+    const Shape shape{historyLength() + kMaxCalls, setup.batch, width_};
     std::vector<int32_t> ids(shape.elements());
     for (int64_t row = 0; row < batch; ++row) {
-      const Request& request = requests_[row % requests_.size()];
+      const Request& request = requests_[row / width_ % requests_.size()];
       int64_t step = 0;
       for (const int32_t id : request.prompt) ids[step++ * batch + row] = id;
       for (const int32_t id : request.output) ids[step++ * batch + row] = id;
@@ -191,18 +196,23 @@ class ForwardCalls final : public CallsBase {
                            {"repetition_penalty", one(request.repetition_penalty)},
                            {"presence_penalty", one(request.presence_penalty)},
                            {"frequency_penalty", one(request.frequency_penalty)},
+                           {"early_stopping", one(request.early_stopping)},
                            {"random_seed", rowsOfSet(Tensor::of(seeds_), set)}};
-      layers_.emplace_back(setup.vocab_size, setup.vocab_size, 0, setup.stream, allocator_);
-      layers_.back().setup(setup.batch, 1, &args);
+      layers_.emplace_back(setup.vocab_size, setup.vocab_size, setup.vocab_size - 1, setup.stream,
+                           allocator_);
+      layers_.back().setup(setup.batch, width_, &args);
       output_ids_.push_back(clone(history.tensor(), allocator_, setup.stream));
     }
+    if (width_ > 1) parent_ids_ = clone(history.tensor(), allocator_, setup.stream);
   }
 
   void run(int32_t set, const Tensor& logits) override {
     const TensorMap inputs{{"logits", logits},
                            {"step", {Place::kHost, {1}, &steps_[set]}},
                            {"max_input_length", {Place::kHost, {1}, &prompt_length_}}};
-    TensorMap outputs{{"output_ids", output_ids_[set].tensor()}, {"status", outputs_.status}};
+    TensorMap outputs{{"output_ids", output_ids_[set].tensor()},
+                      {"parent_ids", parent_ids_.tensor()},
+                      {"status", outputs_.status}};
     layers_[set].forward(&outputs, &inputs);
     ++steps_[set];
   }
@@ -212,6 +222,7 @@ class ForwardCalls final : public CallsBase {
   std::vector<int32_t> steps_;
   std::vector<DynamicDecodeLayer> layers_;
   std::vector<Buffer> output_ids_;
+  Buffer parent_ids_;
 };
 
 }  // namespace

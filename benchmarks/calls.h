@@ -34,8 +34,10 @@ class Calls {
 inline constexpr int32_t kDrafts = 4;
 
 /// How many rows of logits a call of an interface takes for each request: the target's first.
-inline int32_t rowsPerRequest(const std::string& interface) {
-  return interface == "match" ? kDrafts + 1 : interface == "reject" ? 2 * kDrafts + 1 : 1;
+inline int32_t rowsPerRequest(const std::string& interface, const Workload& workload) {
+  return interface == "match"    ? kDrafts + 1
+         : interface == "reject" ? 2 * kDrafts + 1
+                                 : workload.beam_width;
 }
 
 std::unique_ptr<Calls> makeCalls(const std::string& interface, const Workload& workload,

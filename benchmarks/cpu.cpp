@@ -48,7 +48,7 @@ void registerCpu(const Options& options) {
     registerCpuCell("floor/one_read", kind, options, oneRead);
     for (const Workload& workload : workloads()) {
       for (const std::string& interface : workload.interfaces) {
-        if (rowsPerRequest(interface) > 1) continue;
+        if (rowsPerRequest(interface, workload) > 1) continue;
         registerCpuCell(interface + "/" + workload.name, kind, options, [&](const Rows& rows) {
           const std::shared_ptr<Calls> calls =
               makeCalls(interface, workload,

@@ -6,8 +6,7 @@
 #include <functional>
 
 #include "calls.h"
-#include "cuda_stream.h"
-#include "one_read.h"
+#include "graph_timing.h"
 #include "rows.h"
 
 namespace bench {
@@ -16,8 +15,6 @@ namespace {
 using namespace tokendraw;
 
 constexpr int32_t kPoolRows = 256;
-constexpr int kReplays = 5;
-constexpr int64_t kFlushBytes = int64_t{256} << 20;
 
 int32_t callsPerGraph(int32_t batch) { return std::clamp(2048 / batch, 8, 32); }
 
@@ -48,39 +45,6 @@ class CallLogits {
   std::vector<Buffer> buffers_;
 };
 
-double secondsPerCall(int32_t calls, const std::function<void(int32_t)>& call) {
-  for (int32_t i = 0; i < calls; ++i) call(i);
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t replay = nullptr;
-  check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeGlobal));
-  for (int32_t i = 0; i < calls; ++i) call(i);
-  check(cudaStreamEndCapture(stream(), &graph));
-  check(cudaGraphInstantiate(&replay, graph));
-
-  Allocator allocator(Place::kDevice);
-  const Buffer flush(allocator, DataType::kUint8, {kFlushBytes}, stream(), true);
-  cudaEvent_t start = nullptr;
-  cudaEvent_t stop = nullptr;
-  check(cudaEventCreate(&start));
-  check(cudaEventCreate(&stop));
-  check(cudaGraphLaunch(replay, stream()));
-  std::array<float, kReplays> milliseconds{};
-  for (float& time : milliseconds) {
-    readOnce(flush.tensor(), stream());
-    check(cudaEventRecord(start, stream()));
-    check(cudaGraphLaunch(replay, stream()));
-    check(cudaEventRecord(stop, stream()));
-    check(cudaEventSynchronize(stop));
-    check(cudaEventElapsedTime(&time, start, stop));
-  }
-  check(cudaEventDestroy(start));
-  check(cudaEventDestroy(stop));
-  check(cudaGraphExecDestroy(replay));
-  check(cudaGraphDestroy(graph));
-  std::ranges::sort(milliseconds);
-  return milliseconds[kReplays / 2] * 1e-3 / calls;
-}
-
 void registerCell(const std::string& name, const std::string& kind, int32_t batch, int32_t rows,
                   const Options& options, const std::function<double(const CallLogits&)>& measure) {
   const auto time = [=](benchmark::State& state) {
@@ -95,18 +59,19 @@ void registerCell(const std::string& name, const std::string& kind, int32_t batc
 }
 
 double measureFloor(const CallLogits& logits) {
-  return secondsPerCall(logits.calls(), [&](int32_t call) { readOnce(logits[call], stream()); });
+  return secondsInGraph(logits.calls(), [&](int32_t call) { readOnce(logits[call], stream()); });
 }
 
 double measureCalls(const std::string& interface, const Workload& workload,
                     const CallLogits& logits) {
   const Shape& shape = logits[0].shape();
-  const auto calls = makeCalls(
-      interface, workload,
-      {Device::kCuda, stream(), static_cast<int32_t>(shape[0]) / rowsPerRequest(interface),
-       static_cast<int32_t>(shape[1]), logits.calls()});
+  const auto calls =
+      makeCalls(interface, workload,
+                {Device::kCuda, stream(),
+                 static_cast<int32_t>(shape[0]) / rowsPerRequest(interface, workload),
+                 static_cast<int32_t>(shape[1]), logits.calls()});
   const double seconds =
-      secondsPerCall(logits.calls(), [&](int32_t call) { calls->run(call, logits[call]); });
+      secondsInGraph(logits.calls(), [&](int32_t call) { calls->run(call, logits[call]); });
   calls->requireDrawn();
   return seconds;
 }
@@ -125,10 +90,10 @@ void registerGpu(const Options& options) {
       registerCell("floor/one_read", kind, batch, batch, options, measureFloor);
       for (const Workload& workload : workloads()) {
         for (const std::string& interface : workload.interfaces) {
-          registerCell(interface + "/" + workload.name, kind, batch,
-                       batch * rowsPerRequest(interface), options, [&](const CallLogits& logits) {
-                         return measureCalls(interface, workload, logits);
-                       });
+          registerCell(
+              interface + "/" + workload.name, kind, batch,
+              batch * rowsPerRequest(interface, workload), options,
+              [&](const CallLogits& logits) { return measureCalls(interface, workload, logits); });
         }
       }
     }

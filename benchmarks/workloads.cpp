@@ -77,6 +77,20 @@ std::vector<Workload> makeWorkloads() {
     request.top_logprobs = 5;
     return request;
   };
+  const auto beams = [](const char* name, int32_t width, bool penalties) {
+    const auto request = [=](int32_t row, int32_t vocab_size) {
+      Request made = penalties ? serving(row, vocab_size) : Request();
+      made.temperature = made.top_p = 1;
+      made.top_k = 0;
+      made.prompt.insert(made.prompt.end(), made.output.begin(), made.output.end());
+      made.output = {};
+      made.end_ids = {vocab_size - 1};
+      made.beam_width = width;
+      made.early_stopping = tokendraw::EarlyStopping::kNever;
+      return made;
+    };
+    return Workload{name, request, {"step", "forward"}, false, width};
+  };
   return {plain("greedy", {.temperature = 0}),
           plain("temperature", {.temperature = kTemperature}),
           plain("k50_p0.9", {.temperature = kTemperature, .top_k = 50, .top_p = 0.9F}),
@@ -88,7 +102,10 @@ std::vector<Workload> makeWorkloads() {
           {"serving_top5", serving_top5, {"step"}, true},
           {"mixed", mixed, {"step"}, true},
           history("penalties_1k", 1024, true),
-          history("penalties_100k", 100000, false)};
+          history("penalties_100k", 100000, false),
+          beams("beams_4", 4, false),
+          beams("beams_16", 16, false),
+          beams("beams_4_penalties", 4, true)};
 }
 
 }  // namespace

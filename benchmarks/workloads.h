@@ -15,6 +15,7 @@ struct Workload {
   /// Which of "sample", "step", "forward", and verify by "match" or "reject" can do it.
   std::vector<std::string> interfaces;
   bool masked = false;
+  int32_t beam_width = 1;
 };
 
 const std::vector<Workload>& workloads();

@@ -3,15 +3,21 @@ add_library(tokendraw
   kernels/draw/cpu/row.cpp
   layers/arguments.cpp
   layers/ban_layer.cpp
+  layers/batch_beams.cpp
   layers/batch_decoder.cpp
+  layers/beam_layer.cpp
+  layers/beam_results.cpp
   layers/compaction.cpp
+  layers/compaction_copies.cpp
   layers/dynamic_decode_layer.cpp
   layers/forward_args.cpp
   layers/layer.cpp
   layers/logprobs_layer.cpp
   layers/output_buffers.cpp
   layers/penalty_layer.cpp
+  layers/roster.cpp
   layers/sample.cpp
+  layers/shard_layer.cpp
   layers/slot_decoder.cpp
   layers/speculation_layer.cpp
   layers/staging.cpp
@@ -34,6 +40,7 @@ if(TOKENDRAW_CUDA)
     kernels/instances/dispatch.cu
     kernels/instances/fp16.cu
     kernels/instances/fp32.cu
+    kernels/instances/tasks.cu
     utils/gpu.cu)
   target_link_libraries(tokendraw PRIVATE CUDA::cudart_static)
 else()

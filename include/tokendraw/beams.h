@@ -16,6 +16,8 @@ struct Hypothesis {
   float score;                  ///< The sum over length ^ `length_penalty`.
   Status status;                ///< Why it ended, or `kRunning` for a beam that has not.
   int32_t stop_word;            ///< Which stop word ended it, or -1.
+
+  bool operator==(const Hypothesis&) const = default;
 };
 
 /// For a KV cache that stays in place: entry t of a row names the beam whose cache holds that row's

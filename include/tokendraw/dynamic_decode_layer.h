@@ -71,7 +71,7 @@ struct StepInputs {
   Tensor mask_rows = {};
 };
 
-/// A request's progress.
+/// A request's progress. A beam search has the tokens and the sum of its best hypothesis.
 struct SlotState {
   std::vector<int32_t> tokens;  ///< The output so far, the ending token included.
   Status status;
@@ -83,9 +83,10 @@ struct SlotState {
 struct Filters {
   bool top_k;
   bool top_p;  ///< With min-p.
+  bool beams = false;
 
   constexpr Filters operator|(Filters other) const {
-    return {top_k || other.top_k, top_p || other.top_p};
+    return {top_k || other.top_k, top_p || other.top_p, beams || other.beams};
   }
 };
 
@@ -93,15 +94,16 @@ class BatchDecoder;
 class SlotDecoder;
 
 /// Decodes many requests step by step; build one of the layers named below. One thread uses it at a
-/// time. On CUDA, calls enqueue their work on the stream given and do not wait, except `state` and
-/// `tokens`; the caller orders calls made on different streams. Destruction waits for the device.
+/// time. On CUDA, calls enqueue their work on the stream given and do not wait, except `state`,
+/// `tokens` and `hypotheses`; the caller orders calls made on different streams. Destruction waits
+/// for the device.
 class DecodeLayer {
  public:
   DecodeLayer(DecodeLayer&&) noexcept;
   DecodeLayer& operator=(DecodeLayer&&) noexcept;
   virtual ~DecodeLayer();
 
-  /// Puts a request into the lowest free slot.
+  /// Puts a request into the lowest free slot. A beam search takes the next free ones too.
   Slot add(const Request& request, Stream stream = nullptr);
   void release(Slot slot, Stream stream = nullptr);
   /// Copies a request, as it stands, into a new slot with another seed (by default a fresh one).
@@ -132,9 +134,11 @@ class DecodeLayer {
   uint64_t seed(Slot slot) const;
   int32_t freeSlots() const;
 
-  /// Starts a batch. docs/fastertransformer.md lists the keys of both calls.
+  /// Starts a batch. docs/fastertransformer.md lists the keys of these calls.
   void setup(int32_t batch_size, int32_t beam_width, const TensorMap* args);
   void forward(TensorMap* outputs, const TensorMap* inputs);
+  /// Writes the beam searches' hypotheses as tensors. `hypotheses({n})` gives those of request n.
+  void gather(TensorMap* outputs, const TensorMap* inputs);
 
  protected:
   DecodeLayer(Filters filters, const DecoderConfig& config);
@@ -166,7 +170,9 @@ class SamplingLayer final : public DecodeLayer {
 
 using TopKSamplingLayer = SamplingLayer<Filters{.top_k = true, .top_p = false}>;
 using TopPSamplingLayer = SamplingLayer<Filters{.top_k = false, .top_p = true}>;
-/// Both in one, for any mix of requests.
-using DynamicDecodeLayer = SamplingLayer<TopKSamplingLayer::kFilters | TopPSamplingLayer::kFilters>;
+using BeamSearchLayer = SamplingLayer<Filters{.top_k = false, .top_p = false, .beams = true}>;
+/// All in one, for any mix of requests.
+using DynamicDecodeLayer = SamplingLayer<TopKSamplingLayer::kFilters | TopPSamplingLayer::kFilters |
+                                         BeamSearchLayer::kFilters>;
 
 }  // namespace tokendraw

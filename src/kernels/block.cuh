@@ -93,8 +93,18 @@ TD_SHARED Prefix<T> blockPrefix(T value) {
   return {earlier_warps + through - value, WarpSum{}(warp_total)};
 }
 
-/// The threads of a block, as the workers of shared code.
+/// The threads of a block's first warp, as the workers of shared code.
+struct WarpWorkers {
+  TD_SHARED static int32_t index() { return threadIndex(); }
+  static constexpr int32_t count() { return kLanes; }
+  TD_SHARED static void sync() { __syncwarp(); }
+  TD_SHARED static uint64_t largest(uint64_t value) { return WarpMax{}(value); }
+};
+
+/// Likewise all threads of a block.
 struct BlockWorkers {
+  using Few = WarpWorkers;
+
   TD_SHARED static int32_t index() { return threadIndex(); }
   static constexpr int32_t count() { return kThreads; }
   TD_SHARED static void sync() { __syncthreads(); }
@@ -105,6 +115,18 @@ struct BlockWorkers {
   TD_SHARED static int32_t least(int32_t value) {
     constexpr auto kReverse = static_cast<uint32_t>(kLargestInt);
     return static_cast<int32_t>(blockMax(static_cast<uint32_t>(value) ^ kReverse) ^ kReverse);
+  }
+  TD_SHARED static bool arriveLast(uint32_t* counter, int32_t rows) {
+    __syncthreads();
+    const auto last = static_cast<uint32_t>(rows - 1);
+    uint32_t earlier = ~last;
+    if (threadIndex() == 0) {
+      asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
+                   : "=r"(earlier)
+                   : "l"(counter), "r"(last)
+                   : "memory");
+    }
+    return any(earlier == last);
   }
 };
 

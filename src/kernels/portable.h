@@ -1,6 +1,7 @@
 // What the rules that both back ends compile are built from.
 #pragma once
 
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -9,10 +10,13 @@
 #ifdef __CUDACC__
 #define TD_SHARED __device__ __forceinline__
 #define TD_SHARED_RARE inline __device__ __noinline__
+/// For a task's local variable that all its workers share.
+#define TD_COMMON __shared__
 #else
 // Always inlined, so that a rule is compiled for the instruction set of the loop around it.
 #define TD_SHARED __attribute__((always_inline)) inline
 #define TD_SHARED_RARE inline
+#define TD_COMMON
 #endif
 
 namespace tokendraw::kernels {
@@ -99,16 +103,31 @@ TD_SHARED void addTo(uint32_t* word, uint32_t amount) { *word += amount; }
 TD_SHARED void setBits(uint32_t* word, uint32_t bits) { *word |= bits; }
 TD_SHARED void clearBits(uint32_t* word, uint32_t bits) { *word &= ~bits; }
 
+#endif
+
 /// Shared code divides a row's work among "workers": a thread block on CUDA, this on the CPU.
 struct OneWorker {
+  /// The first workers, as many as can keep in step at little cost.
+  using Few = OneWorker;
+
   static constexpr int32_t index() { return 0; }
   static constexpr int32_t count() { return 1; }
-  static void sync() {}
-  static bool any(bool condition) { return condition; }
-  static int32_t least(int32_t value) { return value; }
-  static int32_t sum(int32_t value) { return value; }
-};
+  static constexpr void sync() {}
+  static constexpr bool any(bool condition) { return condition; }
+  static constexpr int32_t least(int32_t value) { return value; }
+  static constexpr uint64_t largest(uint64_t value) { return value; }
+  static constexpr int32_t sum(int32_t value) { return value; }
 
+#ifndef __CUDACC__
+  /// Whether this row is the last of `rows` to come here. That one sees all that the others wrote
+  /// before, and leaves the counter at 0.
+  static bool arriveLast(uint32_t* counter, int32_t rows) {
+    const std::atomic_ref<uint32_t> arrived(*counter);
+    if (arrived.fetch_add(1) + 1 != static_cast<uint32_t>(rows)) return false;
+    arrived = 0;
+    return true;
+  }
 #endif
+};
 
 }  // namespace tokendraw::kernels

@@ -48,12 +48,24 @@ uint8_t* Argument::flags() const {
 }
 
 void requireVocabSize(int64_t vocab_size) {
-  require(vocab_size >= 1 && vocab_size <= kMaxVocabSize, "vocab_size must be in [1, ",
-          kMaxVocabSize, "], got ", vocab_size);
+  requireWithin("vocab_size", vocab_size, 1, kMaxVocabSize);
 }
 
 void requireId(std::string_view field, int64_t id, int32_t vocab_size) {
   require(id >= 0 && id < vocab_size, field, " must hold ids in [0, ", vocab_size, "), got ", id);
+}
+
+void requireWithin(std::string_view field, int64_t value, int64_t least, int64_t most) {
+  require(value >= least && value <= most, field, " must be in [", least, ", ", most, "], got ",
+          value);
+}
+
+void requireApart(std::string_view name, const Tensor& tensor, std::string_view other_name,
+                  const Tensor& other) {
+  const auto begin = reinterpret_cast<uintptr_t>(tensor.raw());
+  const auto other_begin = reinterpret_cast<uintptr_t>(other.raw());
+  require(begin + tensor.bytes() <= other_begin || other_begin + other.bytes() <= begin, name,
+          " must not overlap ", other_name);
 }
 
 void requireNotNegative(std::string_view field, int64_t value) {
@@ -134,6 +146,7 @@ kernels::OutputRows checkOutputs(const Outputs& outputs, int32_t rows, Device de
   bind(bound.ranks, "outputs.ranks", outputs.ranks);
   bind(bound.sampled_logprobs, "outputs.sampled_logprobs", outputs.sampled_logprobs);
   bind(bound.kept_sizes, "outputs.kept_sizes", outputs.kept_sizes);
+  bind(bound.parents, "outputs.parents", outputs.parents);
   bind(bound.top_ids, "outputs.top_ids", outputs.top_ids, 2);
   bind(bound.top_logprobs, "outputs.top_logprobs", outputs.top_logprobs, 2);
 

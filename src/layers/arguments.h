@@ -62,6 +62,9 @@ class Argument {
 
 void requireVocabSize(int64_t vocab_size);
 void requireId(std::string_view field, int64_t id, int32_t vocab_size);
+void requireWithin(std::string_view field, int64_t value, int64_t least, int64_t most);
+void requireApart(std::string_view name, const Tensor& tensor, std::string_view other_name,
+                  const Tensor& other);
 void requireNotNegative(std::string_view field, int64_t value);
 void requireTemperature(std::string_view field, float value);
 void requireBias(std::string_view field, int32_t id, float value);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "kernels/draw/cpu/draw.h"
 #include "tokendraw/memory.h"
@@ -30,6 +31,17 @@ class AllocatorChoice {
 
 constexpr Place hostPlaceOf(Device device) {
   return device == Device::kCuda ? Place::kPinned : Place::kHost;
+}
+
+/// Copies of structs in a back end's memory. It waits for the stream.
+template <class T>
+std::vector<T> download(Device device, const T* from, int64_t count, Stream stream) {
+  std::vector<T> values(count);
+  const Shape bytes{count, sizeof(T)};
+  synchronize(device, stream);
+  copy({Place::kHost, DataType::kUint8, bytes, values.data()},
+       {placeOf(device), DataType::kUint8, bytes, from}, stream);
+  return values;
 }
 
 /// Runs a job of kernels/draw/plan.h. The CPU needs a thread limit and scratch; CUDA needs neither.

@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "layers/forward_args.h"
-
 namespace tokendraw {
 namespace {
 
 using kernels::BatchRecord;
 using kernels::TokenMarks;
-
-constexpr int64_t kNoStep = -1;
 
 int32_t checkedVocabSize(int32_t vocab_size, int32_t padded) {
   requireVocabSize(vocab_size);
@@ -37,13 +33,12 @@ BatchDecoder::BatchDecoder(int32_t vocab_size, int32_t vocab_size_padded, int32_
       staging_(backend_.device(), host_allocator_, 0) {}
 
 void BatchDecoder::setup(int32_t batch_size, int32_t beam_width, const TensorMap& args) {
-  require(batch_size >= 1 && batch_size <= kMaxRows, "batch_size must be in [1, ", kMaxRows,
-          "], got ", batch_size);
-  require(beam_width == 1, "beam_width must be 1, got ", beam_width);
+  requireWithin("beam_width", beam_width, 1, kMaxBeamWidth);
+  requireWithin("batch_size", batch_size, 1, kMaxRows / beam_width);
   logUnknownKeys(args);
 
   Batch batch;
-  SetupArgs values(args, batch_size, vocab_size_, stream_);
+  SetupArgs values(args, batch_size, beam_width, vocab_size_, stream_);
   std::vector<BatchRecord> records(batch_size);
   for (int32_t row = 0; row < batch_size; ++row) {
     BatchRecord& record = records[row];
@@ -53,7 +48,8 @@ void BatchDecoder::setup(int32_t batch_size, int32_t beam_width, const TensorMap
     batch.decay |= record.decay.any();
   }
   batch.size = batch_size;
-  batch.next_steps.assign(batch_size, kNoStep);
+  batch.width = beam_width;
+  batch.next_steps.assign(static_cast<size_t>(batch_size) * beam_width, kNoStep);
   batch.records = Buffer(allocator_, DataType::kUint8, {batch_size, sizeof(BatchRecord)}, stream_);
   batch.end_ids = Buffer(allocator_, DataType::kInt32, {batch_size}, stream_);
   batch.merged_masks =
@@ -66,23 +62,38 @@ void BatchDecoder::forward(const TensorMap& outputs, const TensorMap& inputs) {
   require(batch_.size > 0, "forward needs a call of setup first");
   logUnknownKeys(inputs);
   logUnknownKeys(outputs);
-  const Device device = backend_.device();
-  auto [job, max_length, should_stop] =
-      readForwardArgs(outputs, inputs, {device, batch_.size, vocab_size_, vocab_size_padded_});
-  if (job.finished != nullptr || batch_.min_length) job.end_ids = endIds(inputs);
-  if (batch_.penalties) reserveMarks(max_length);
-
+  ForwardArgs args = readForwardArgs(outputs, inputs, shape());
+  kernels::BatchJob& job = args.job;
+  if (job.finished != nullptr || batch_.min_length || batch_.width > 1)
+    job.end_ids = endIds(inputs);
   job.merged_masks = batch_.merged_masks.data<uint32_t>();
   job.window.records = static_cast<BatchRecord*>(batch_.records.tensor().raw());
+  if (batch_.width > 1) {
+    forwardBeams(args);
+  } else {
+    forwardSequences(job);
+  }
+  std::fill_n(batch_.next_steps.begin() + job.window.first_row, job.logits.rows,
+              job.window.step + 1);
+
+  if (args.should_stop == nullptr) return;
+  const auto finished = toVector<uint8_t>(
+      {placeOf(backend_.device()), {job.window.batch_size}, job.finished}, stream_);
+  *args.should_stop = !finished.empty() && std::ranges::count(finished, 0) == 0 ? 1 : 0;
+}
+
+void BatchDecoder::forwardSequences(kernels::BatchJob& job) {
+  if (batch_.penalties) reserveMarks(job.max_length);
   job.window.first_marks = {batch_.mark_codes.data<uint32_t>(),
                             static_cast<TokenMarks::Entry*>(batch_.mark_entries.tensor().raw()),
                             batch_.mark_capacity};
-  catchUp(job.window, job.logits.rows);
+  if ((batch_.penalties || batch_.decay) && !readyFor(job.window, job.logits.rows))
+    backend_.run(kernels::RebuildTask{job.window}, job.logits.rows, stream_);
   backend_.draw(job, stream_);
+}
 
-  if (should_stop == nullptr) return;
-  const auto finished = toVector<uint8_t>({placeOf(device), {batch_.size}, job.finished}, stream_);
-  *should_stop = !finished.empty() && std::ranges::count(finished, 0) == 0 ? 1 : 0;
+BatchShape BatchDecoder::shape() const {
+  return {backend_.device(), batch_.size, batch_.width, vocab_size_, vocab_size_padded_};
 }
 
 void BatchDecoder::logUnknownKeys(const TensorMap& map) {
@@ -126,13 +137,9 @@ void BatchDecoder::reserveMarks(int32_t max_length) {
   std::ranges::fill(batch_.next_steps, kNoStep);
 }
 
-void BatchDecoder::catchUp(const kernels::BatchWindow& window, int32_t rows) {
-  if (!batch_.penalties && !batch_.decay) return;
-  const auto next_steps = std::span(batch_.next_steps).subspan(window.first_row, rows);
-  if (std::ranges::count(next_steps, window.step) != rows) {
-    backend_.run(kernels::RebuildTask{window}, rows, stream_);
-  }
-  std::ranges::fill(next_steps, window.step + 1);
+bool BatchDecoder::readyFor(const kernels::BatchWindow& window, int32_t rows) const {
+  return std::ranges::count(std::span(batch_.next_steps).subspan(window.first_row, rows),
+                            window.step) == rows;
 }
 
 }  // namespace tokendraw

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "layers/backend.h"
+#include "layers/forward_args.h"
 #include "layers/layer.h"
 #include "layers/staging.h"
 #include "utils/logger.h"
@@ -22,11 +23,16 @@ class BatchDecoder {
 
   void setup(int32_t batch_size, int32_t beam_width, const TensorMap& args);
   void forward(const TensorMap& outputs, const TensorMap& inputs);
+  void gather(const TensorMap& outputs, const TensorMap& inputs);
+  std::vector<Hypothesis> hypotheses(int32_t request) const;
 
  private:
+  static constexpr int64_t kNoStep = -1;
+
   /// What `setup` makes. It is replaced whole, so a refused call changes nothing.
   struct Batch {
     int32_t size = 0;
+    int32_t width = 1;
     bool penalties = false;
     bool min_length = false;
     bool decay = false;
@@ -39,12 +45,21 @@ class BatchDecoder {
     Buffer mark_codes;
     Buffer mark_entries;
     uint32_t mark_capacity = 0;
+    // For beams.
+    Buffer column_memory;
+    kernels::SlotStore columns;
+    int32_t columns_length = 0;
   };
 
   void logUnknownKeys(const TensorMap& map);
   const int32_t* endIds(const TensorMap& inputs);
   void reserveMarks(int32_t max_length);
-  void catchUp(const kernels::BatchWindow& window, int32_t rows);
+  /// Whether the window's state is that for its step.
+  bool readyFor(const kernels::BatchWindow& window, int32_t rows) const;
+  BatchShape shape() const;
+  void forwardSequences(kernels::BatchJob& job);
+  void forwardBeams(ForwardArgs& args);
+  void requireSearch(const char* call) const;
 
   int32_t vocab_size_;
   int32_t vocab_size_padded_;

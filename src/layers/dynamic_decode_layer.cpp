@@ -18,6 +18,7 @@ Layers compose(Filters filters) {
   layers.push_back(makeTopPLayer(filters.top_p));
   layers.push_back(makeStopCriteriaLayer());
   layers.push_back(makeLogprobsLayer());
+  layers.push_back(makeBeamLayer(filters.beams));
   return layers;
 }
 
@@ -92,6 +93,10 @@ std::vector<int32_t> DecodeLayer::tokens(Slot slot, Stream stream) const {
   return state(slot, stream).tokens;
 }
 
+std::vector<Hypothesis> DecodeLayer::hypotheses(Slot slot, Stream stream) const {
+  return batch_ != nullptr ? batch_->hypotheses(slot.index) : slots().hypotheses(slot, stream);
+}
+
 uint64_t DecodeLayer::seed(Slot slot) const { return slots().seed(slot); }
 
 int32_t DecodeLayer::freeSlots() const { return slots().freeSlots(); }
@@ -104,6 +109,11 @@ void DecodeLayer::setup(int32_t batch_size, int32_t beam_width, const TensorMap*
 void DecodeLayer::forward(TensorMap* outputs, const TensorMap* inputs) {
   require(outputs != nullptr && inputs != nullptr, "forward needs both outputs and inputs");
   batch().forward(*outputs, *inputs);
+}
+
+void DecodeLayer::gather(TensorMap* outputs, const TensorMap* inputs) {
+  require(outputs != nullptr && inputs != nullptr, "gather needs both outputs and inputs");
+  batch().gather(*outputs, *inputs);
 }
 
 }  // namespace tokendraw

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/batch/batch_job.h"
+#include "kernels/batch/beam_tasks.h"
 #include "layers/arguments.h"
 #include "tokendraw/tensor_map.h"
 
@@ -9,14 +9,18 @@ namespace tokendraw {
 struct BatchShape {
   Device device;
   int32_t size;
+  int32_t width;
   int32_t vocab_size;
   int32_t vocab_size_padded;
+
+  int32_t rows() const { return size * width; }
 };
 
 struct ForwardArgs {
   /// Complete but for the decoder's own state and the end ids.
   kernels::BatchJob job;
-  int32_t max_length = 0;
+  kernels::IndirectionTask indirection;  ///< With no rows if it is not asked for.
+  const float* output_log_probs = nullptr;
   uint8_t* should_stop = nullptr;
 };
 
@@ -24,7 +28,11 @@ struct ForwardArgs {
 ForwardArgs readForwardArgs(const TensorMap& outputs, const TensorMap& inputs,
                             const BatchShape& batch);
 
-/// Whether `setup` or `forward` has a use for a key.
+/// Likewise for `gather`.
+kernels::GatherTask readGatherArgs(const TensorMap& outputs, const TensorMap& inputs,
+                                   const BatchShape& batch);
+
+/// Whether `setup`, `forward` or `gather` has a use for a key.
 bool isKnownKey(std::string_view key);
 
 }  // namespace tokendraw

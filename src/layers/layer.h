@@ -35,6 +35,7 @@ class SlotImage {
   std::span<const std::byte> bytes();
 
   kernels::SlotRecord record;
+  kernels::BeamSettings beams;
 
  private:
   const DecoderConfig& config_;
@@ -48,7 +49,7 @@ class Layer {
   /// For a request that goes into a slot.
   virtual void admit(const Request& request, SlotImage& image) const = 0;
 
-  /// For one row of a batch that is driven through tensor maps.
+  /// For one request of a batch that is driven through tensor maps.
   virtual void setup(SetupArgs& /*args*/, int32_t /*row*/, kernels::BatchRecord& /*record*/) const {
   }
 };
@@ -61,6 +62,7 @@ std::unique_ptr<Layer> makeTemperatureLayer();
 /// A filter that is not `enabled` refuses requests that ask for it.
 std::unique_ptr<Layer> makeTopKLayer(bool enabled);
 std::unique_ptr<Layer> makeTopPLayer(bool enabled);
+std::unique_ptr<Layer> makeBeamLayer(bool enabled);
 std::unique_ptr<Layer> makeStopCriteriaLayer();
 std::unique_ptr<Layer> makeLogprobsLayer();
 

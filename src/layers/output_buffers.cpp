@@ -8,7 +8,7 @@
 namespace tokendraw {
 namespace {
 
-constexpr int64_t kScalarOutputs = 8;
+constexpr int64_t kScalarOutputs = 9;
 
 /// All outputs have four-byte elements, so they lie end to end in one int32 block.
 Outputs carve(const Tensor& block, int64_t rows, int64_t top_width) {
@@ -27,7 +27,8 @@ Outputs carve(const Tensor& block, int64_t rows, int64_t top_width) {
           .sampled_logprobs = take(DataType::kFp32, {rows}),
           .kept_sizes = take(DataType::kInt32, {rows}),
           .top_ids = take(DataType::kInt32, {rows, top_width}),
-          .top_logprobs = take(DataType::kFp32, {rows, top_width})};
+          .top_logprobs = take(DataType::kFp32, {rows, top_width}),
+          .parents = take(DataType::kInt32, {rows})};
 }
 
 }  // namespace
@@ -61,9 +62,8 @@ struct OutputBuffers::Impl {
 OutputBuffers::OutputBuffers(Device device, int32_t rows, int32_t top_logprobs, Stream stream,
                              Allocator* allocator, Allocator* host_allocator)
     : impl_(std::make_unique<Impl>(device, allocator, host_allocator)) {
-  require(rows >= 1 && rows <= kMaxRows, "rows must be in [1, ", kMaxRows, "], got ", rows);
-  require(top_logprobs >= 0 && top_logprobs <= kMaxTopLogprobs, "top_logprobs must be in [0, ",
-          kMaxTopLogprobs, "], got ", top_logprobs);
+  requireWithin("rows", rows, 1, kMaxRows);
+  requireWithin("top_logprobs", top_logprobs, 0, kMaxTopLogprobs);
   const Shape shape{rows * (kScalarOutputs + 2 * int64_t{top_logprobs})};
   impl_->block = Buffer(*impl_->allocator, DataType::kInt32, shape, stream, true);
   impl_->outputs = carve(impl_->block.tensor(), rows, top_logprobs);

@@ -10,12 +10,18 @@
 
 namespace tokendraw {
 
-/// The map given to `setup`: each key holds one value, or one for each row.
+/// The map given to `setup`: each key holds one value, or one for each request.
 class SetupArgs {
  public:
-  SetupArgs(const TensorMap& map, int32_t batch_size, int32_t vocab_size, Stream stream)
-      : map_(map), batch_size_(batch_size), vocab_size_(vocab_size), stream_(stream) {}
+  SetupArgs(const TensorMap& map, int32_t batch_size, int32_t beam_width, int32_t vocab_size,
+            Stream stream)
+      : map_(map),
+        batch_size_(batch_size),
+        beam_width_(beam_width),
+        vocab_size_(vocab_size),
+        stream_(stream) {}
 
+  int32_t beamWidth() const { return beam_width_; }
   int32_t vocabSize() const { return vocab_size_; }
 
   /// `T` is float, int64_t or uint64_t. Device tensors are copied to the host once.
@@ -42,6 +48,7 @@ class SetupArgs {
  private:
   const TensorMap& map_;
   int32_t batch_size_;
+  int32_t beam_width_;
   int32_t vocab_size_;
   Stream stream_;
   std::map<std::string_view, std::vector<uint8_t>> copies_;

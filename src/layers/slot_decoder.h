@@ -5,6 +5,7 @@
 
 #include "layers/backend.h"
 #include "layers/layer.h"
+#include "layers/shard_layer.h"
 #include "layers/speculation_layer.h"
 #include "layers/staging.h"
 
@@ -27,18 +28,29 @@ class SlotDecoder {
   SpeculationLayer speculation() const;
 
   SlotState state(Slot slot, Stream stream) const;
+  std::vector<Hypothesis> hypotheses(Slot slot, Stream stream) const;
   uint64_t seed(Slot slot) const;
   int32_t freeSlots() const;
 
  private:
+  struct Tenant {
+    int32_t request = -1;  ///< The slot that names its request, or -1 if it is free.
+    int32_t width = 1;
+    uint64_t seed = 0;
+  };
+
+  SlotDecoder(Roster roster, DecoderConfig& config, Layers layers);
+
   kernels::StepJob emptyStep() const;
-  Slot lowestFree() const;
-  void requireTaken(Slot slot) const;
+  /// The result is valid until the next call.
+  std::span<const int32_t> lowestFree(int32_t count);
+  const Tenant& requireTaken(Slot slot) const;
+  void requireSequence(const char* call, Slot slot) const;
+  uint64_t seedOrFresh(std::optional<uint64_t> seed);
   void requireEager(const char* call, Stream stream) const;
   /// `count` values of type `T`, from `offset` bytes into a slot.
   template <class T>
   Tensor part(Slot slot, size_t offset, int64_t count = 1) const;
-  kernels::SlotRecord readRecord(Slot slot, Stream stream) const;
 
   DecoderConfig config_;
   Layers layers_;
@@ -50,8 +62,9 @@ class SlotDecoder {
   Staging staging_;
   Buffer bias_;
   SlotImage image_;
-  /// Empty for a free slot.
-  std::vector<std::optional<uint64_t>> seeds_;
+  std::optional<ShardLayer> shards_;
+  std::vector<Tenant> tenants_;
+  std::vector<int32_t> free_;
 };
 
 }  // namespace tokendraw

@@ -55,14 +55,14 @@ int64_t widthOf(const Tensor& drafts) {
 }
 
 /// Logits of shape [n, rows, pitch], as rows.
-kernels::LogitRows checkNodeLogits(const char* name, const Tensor& logits, int64_t requests,
-                                   int64_t rows, int32_t vocab_size, Device device) {
+Tensor nodeRows(const char* name, const Tensor& logits, int64_t requests, int64_t rows,
+                int32_t columns, Device device) {
   const Argument argument(name, logits);
-  argument.required().ofRank(3).ofFloats().reachableBy(device);
   const Shape& shape = logits.shape();
-  argument.must(shape[0] == requests && shape[1] == rows && shape[2] >= vocab_size, "have shape [",
-                requests, ", ", rows, ", at least ", vocab_size, "]");
-  return checkLogits(logits.view({requests * rows, shape[2]}), vocab_size, device);
+  argument.required(columns > 0 || shape.rank() != 3).ofRank(3).ofFloats().reachableBy(device);
+  argument.must(shape[0] == requests && shape[1] == rows && shape[2] >= columns, "have shape [",
+                requests, ", ", rows, ", at least ", columns, "]");
+  return {logits.place(), logits.type(), {requests * rows, shape[2]}, logits.raw()};
 }
 
 }  // namespace
@@ -94,11 +94,8 @@ void SpeculationLayer::lookUp(const LookupInputs& inputs, Stream stream) const {
       checkCall(slots_, inputs.slots, inputs.drafts, widthOf(inputs.drafts), max_drafts_, device);
   const int32_t requests = call.drafts.requests;
   Argument("drafts", inputs.drafts).required(requests > 0);
-  constexpr int32_t kMost = kernels::LookupTask::kMaxNgram;
-  require(inputs.max_ngram >= 1 && inputs.max_ngram <= kMost, "max_ngram must be in [1, ", kMost,
-          "], got ", inputs.max_ngram);
-  require(inputs.min_ngram >= 1 && inputs.min_ngram <= inputs.max_ngram,
-          "min_ngram must be in [1, ", inputs.max_ngram, "], got ", inputs.min_ngram);
+  requireWithin("max_ngram", inputs.max_ngram, 1, kernels::LookupTask::kMaxNgram);
+  requireWithin("min_ngram", inputs.min_ngram, 1, inputs.max_ngram);
   int32_t* counts = ids("draft_counts", inputs.draft_counts, {requests}, device, false);
   backend_.run(kernels::LookupTask{call, counts, inputs.min_ngram, inputs.max_ngram}, requests,
                stream);
@@ -115,8 +112,11 @@ void SpeculationLayer::verify(const VerifyInputs& inputs, const VerifyOutputs& o
   const int32_t requests = call.drafts.requests;
   if (requests == 0) return;
   call.rows_per_request = call.drafts.width + 1;
+  const bool split = shards_ != nullptr;
+  const Tensor rows = nodeRows("logits", inputs.logits, requests, width + 1,
+                               split ? shards_->columns() : vocab_size, device);
   job.logits = call.step.logits =
-      checkNodeLogits("logits", inputs.logits, requests, width + 1, vocab_size, device);
+      split ? shards_->checkLogits(rows) : checkLogits(rows, vocab_size, device);
   call.drafts.counts = ids("draft_counts", inputs.draft_counts, {requests}, device, false);
   call.drafts.parents =
       ids("draft_parents", inputs.draft_parents, {requests, width}, device, false);
@@ -139,8 +139,10 @@ void SpeculationLayer::verify(const VerifyInputs& inputs, const VerifyOutputs& o
   if (inputs.draft_logits) {
     require(!inputs.draft_parents,
             "draft_parents cannot be given with draft_logits: rejection sampling takes chains");
-    job.draft_logits =
-        checkNodeLogits("draft_logits", inputs.draft_logits, requests, width, vocab_size, device);
+    require(!split, "draft_logits cannot be given with a split vocabulary: verify by token match");
+    job.draft_logits = checkLogits(
+        nodeRows("draft_logits", inputs.draft_logits, requests, width, vocab_size, device),
+        vocab_size, device);
     SpeculationJob weigh = job;
     weigh.mode = Mode::kWeighDrafts;
     weigh.logits = job.draft_logits;
@@ -149,7 +151,11 @@ void SpeculationLayer::verify(const VerifyInputs& inputs, const VerifyOutputs& o
     backend_.draw(weigh, stream);
     job.mode = Mode::kReject;
   }
-  backend_.draw(job, stream);
+  if (split) {
+    shards_->draw(job, stream);
+  } else {
+    backend_.draw(job, stream);
+  }
   backend_.run(accept, requests, stream);
 }
 

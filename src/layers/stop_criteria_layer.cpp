@@ -28,8 +28,7 @@ class StopCriteriaLayer final : public Layer {
 
   void setup(SetupArgs& args, int32_t row, kernels::BatchRecord& record) const override {
     const int64_t min_length = args.find<int64_t>("min_length", row).value_or(0);
-    require(min_length >= 0 && min_length <= kernels::kLargestInt, "min_length must be in [0, ",
-            kernels::kLargestInt, "], got ", min_length);
+    requireWithin("min_length", min_length, 0, kernels::kLargestInt);
     record.min_length = static_cast<int32_t>(min_length);
   }
 };

@@ -1,4 +1,4 @@
-// The temperature, and the seed of the draw.
+// The temperature, and the seeds of a batch.
 #include "layers/layer.h"
 
 namespace tokendraw {
@@ -7,7 +7,6 @@ namespace {
 class TemperatureLayer final : public Layer {
   void admit(const Request& request, SlotImage& image) const override {
     image.record.sampling.setTemperature(checked(request.temperature));
-    image.record.seed = request.seed ? *request.seed : freshSeed();
   }
 
   void setup(SetupArgs& args, int32_t row, kernels::BatchRecord& record) const override {

@@ -1,9 +1,12 @@
 add_executable(tokendraw_tests
+  support/beam_reference.cpp
   support/cases.cpp
   support/reference.cpp
   support/rig.cpp
   accept_tokens_test.cpp
   arithmetic_test.cpp
+  beam_forward_test.cpp
+  beam_test.cpp
   compaction_test.cpp
   cpu_test.cpp
   forward_test.cpp
@@ -12,6 +15,7 @@ add_executable(tokendraw_tests
   rejection_test.cpp
   sample_edge_test.cpp
   sample_test.cpp
+  shard_test.cpp
   step_test.cpp
   tensor_test.cpp
   token_match_test.cpp

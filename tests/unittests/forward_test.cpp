@@ -1,9 +1,9 @@
 // The TensorMap front.
 #include <cmath>
-#include <deque>
 #include <set>
 
 #include "support/cases.h"
+#include "support/map_host.h"
 #include "support/reference.h"
 
 namespace tokendraw::test {
@@ -13,79 +13,6 @@ using testing::Each;
 using testing::ElementsAre;
 
 TEST_ON_EACH_BACKEND(Forward);
-
-constexpr int32_t kUnwritten = -7;
-
-/// A host that keeps one map of inputs and one of outputs.
-class Host {
- public:
-  Host(Rig& rig, int32_t batch, int32_t vocab_size, int32_t max_length, int32_t padding = 0)
-      : layer(vocab_size, vocab_size + padding, 0, nullptr, rig.allocator(),
-              [this](LogLevel, std::string_view message) { messages.emplace_back(message); }),
-        rig_(rig),
-        batch_(batch),
-        padding_(padding) {
-    outputs.insert("output_ids", rig.put(Ids(static_cast<size_t>(max_length) * batch, kUnwritten))
-                                     .view({max_length, batch, 1}));
-    set("max_input_length", Ids{0});
-  }
-
-  /// Adds a host tensor to the inputs.
-  template <class T>
-  void set(const std::string& key, const std::vector<T>& values) {
-    inputs.insert(key, held_.emplace_back(clone(Tensor::of(values), host_)).tensor());
-  }
-
-  template <class T>
-  void want(const std::string& key) {
-    outputs.insert(key, rig_.put(std::vector<T>(batch_)));
-  }
-
-  template <class T>
-  std::vector<T> get(const std::string& key) const {
-    return toVector<T>(outputs.at(key));
-  }
-
-  Tensor idsAt(int32_t step) const { return outputs.at("output_ids").slice(step, 1); }
-  void setup() { layer.setup(batch_, 1, &inputs); }
-
-  /// Returns the step's row of `output_ids`.
-  Ids forward(int32_t step, const Rows& rows, DataType type = DataType::kFp32) {
-    const Tensor logits = rig_.logits(rows, {type, padding_});
-    inputs.insert("logits", logits.view({batch_, 1, logits.shape()[1]}));
-    set("step", Ids{step});
-    layer.forward(&outputs, &inputs);
-    return toVector<int32_t>(idsAt(step));
-  }
-
-  std::vector<std::string> messages;
-  DynamicDecodeLayer layer;
-  TensorMap inputs;
-  TensorMap outputs;
-
- private:
-  Rig& rig_;
-  int32_t batch_;
-  int32_t padding_;
-  Allocator host_{Place::kHost};
-  std::deque<Buffer> held_;
-};
-
-Tensor wordLists(Rig& rig, const std::vector<Request>& requests,
-                 std::vector<Ids> Request::* field) {
-  constexpr int32_t kSize = 16;
-  Ids planes(requests.size() * 2 * kSize, -1);
-  for (int32_t* tokens = planes.data(); const Request& request : requests) {
-    int32_t end = 0;
-    int32_t* ends = tokens + kSize;
-    for (const Ids& word : request.*field) {
-      for (const int32_t id : word) tokens[end++] = id;
-      *ends++ = end;
-    }
-    tokens += ptrdiff_t{2} * kSize;
-  }
-  return rig.put(planes).view({std::ssize(requests), 2, kSize});
-}
 
 TEST_P(Forward, EachRowFollowsItsOwnKAndP) {
   constexpr int32_t kSteps = 700;
@@ -133,35 +60,31 @@ void describeRequests(Host& host, Rig& rig, Cases& cases, std::vector<Request>& 
     request.max_new_tokens = cases.between(1, 40);
     if (request.top_p == 0) request.top_p = 0.01F;
   }
-  const auto column = [&](auto field) {
-    std::vector<std::remove_cvref_t<std::invoke_result_t<decltype(field), const Request&>>> values;
-    values.reserve(requests.size());
-    for (const Request& request : requests) values.push_back(std::invoke(field, request));
-    return values;
-  };
-  host.set("temperature", column(&Request::temperature));
-  host.set("runtime_top_k", column(&Request::top_k));
-  host.set("runtime_top_p", column(&Request::top_p));
-  host.set("runtime_min_p", column(&Request::min_p));
-  host.set("repetition_penalty", column(&Request::repetition_penalty));
-  host.set("presence_penalty", column(&Request::presence_penalty));
-  host.set("frequency_penalty", column(&Request::frequency_penalty));
-  host.set("min_length", column(&Request::min_new_tokens));
-  host.set("random_seed", column([](const Request& request) { return request.seed.value_or(0); }));
+  host.set("temperature", columnOf(requests, &Request::temperature));
+  host.set("runtime_top_k", columnOf(requests, &Request::top_k));
+  host.set("runtime_top_p", columnOf(requests, &Request::top_p));
+  host.set("runtime_min_p", columnOf(requests, &Request::min_p));
+  host.set("repetition_penalty", columnOf(requests, &Request::repetition_penalty));
+  host.set("presence_penalty", columnOf(requests, &Request::presence_penalty));
+  host.set("frequency_penalty", columnOf(requests, &Request::frequency_penalty));
+  host.set("min_length", columnOf(requests, &Request::min_new_tokens));
+  host.set("random_seed",
+           columnOf(requests, [](const Request& request) { return request.seed.value_or(0); }));
   host.set("max_input_length", Ids{max_input_length});
-  const Ids end_ids = column([](const Request& request) { return request.end_ids[0]; });
+  const Ids end_ids = columnOf(requests, [](const Request& request) { return request.end_ids[0]; });
   host.set("end_id", end_ids);
   if (cases.oneIn(2)) host.inputs.insert("end_id", rig.put(end_ids));
-  host.inputs.insert("input_lengths", rig.put(column([](const Request& request) {
+  host.inputs.insert("input_lengths", rig.put(columnOf(requests, [](const Request& request) {
     return static_cast<int32_t>(request.prompt.size());
   })));
-  host.inputs.insert("sequence_limit_length", rig.put(column([&](const Request& request) {
-    return max_input_length + request.max_new_tokens - 1;
-  })));
+  host.inputs.insert("sequence_limit_length",
+                     rig.put(columnOf(requests, [&](const Request& request) {
+                       return max_input_length + request.max_new_tokens - 1;
+                     })));
   host.inputs.insert("bad_words_list", wordLists(rig, requests, &Request::bad_words));
   host.inputs.insert("stop_words_list", wordLists(rig, requests, &Request::stop_words));
   for (int32_t step = 0; step < max_input_length; ++step) {
-    const Ids ids = column([&](const Request& request) {
+    const Ids ids = columnOf(requests, [&](const Request& request) {
       return step < std::ssize(request.prompt) ? request.prompt[step] : 1;
     });
     copy(host.idsAt(step), Tensor::of(ids));

@@ -113,6 +113,21 @@ TEST_P(Memory, TensorMapsSurviveEveryFailedAllocation) {
   });
 }
 
+TEST_P(Memory, BeamsSurviveEveryFailedAllocation) {
+  failEachAllocation(GetParam(), [&](Allocator* allocator, Allocator*, auto retrying) {
+    auto layer = retrying([&] { return DynamicDecodeLayer(3, 3, 2, nullptr, *allocator); });
+    const Ids step{0};
+    const TensorMap inputs{{"logits", rig_.logits(Rows(2, {1, 2, 0}))},
+                           {"step", Tensor::of(step)},
+                           {"max_input_length", Tensor::of(step)}};
+    TensorMap outputs{{"output_ids", rig_.put(Ids(4)).view({2, 1, 2})},
+                      {"parent_ids", rig_.put(Ids(4)).view({2, 1, 2})}};
+    retrying([&] { layer.setup(1, 2, &inputs); });
+    retrying([&] { layer.forward(&outputs, &inputs); });
+    EXPECT_EQ(retrying([&] { return layer.hypotheses({0}); }).at(0).tokens, Ids{1});
+  });
+}
+
 TEST_P(Memory, ASlotStaysWithinItsBudget) {
   constexpr int32_t kVocabSize = 151936;
   for (const int32_t max_length : {256, 4096, 131072}) {

@@ -3,8 +3,7 @@
 
 #include <new>
 
-#include "kernels/draw/plan.h"
-#include "kernels/edits/ending.h"
+#include "kernels/beams/advance.h"
 #include "tokendraw/device.h"
 
 namespace tokendraw::kernels {
@@ -22,12 +21,13 @@ struct TopPDecay {
   }
 };
 
-/// What `setup` leaves for a row.
+/// What `setup` leaves for a request.
 struct BatchRecord {
   uint64_t seed = 0;
   Sampling sampling;
   Penalties penalties;
   TopPDecay decay;
+  BeamSettings beams;
   int32_t min_length = 0;
   Status ended_by = Status::kIdle;
   bool stray_history = false;
@@ -62,7 +62,8 @@ struct WordLists {
 
 /// The rows [first_row, first_row + count) of a batch at one step. Arrays span the whole batch.
 struct BatchWindow {
-  int32_t batch_size = 0;
+  int32_t batch_size = 0;  ///< In rows, of which each request has `width`.
+  int32_t width = 1;
   int32_t first_row = 0;
   int32_t step = 0;
   int32_t max_input_length = 0;
@@ -80,7 +81,9 @@ struct BatchWindow {
     return {output_ids + row, batch_size, prompt, padding, step - padding};
   }
 
+  /// Beams keep theirs with their search, and take only the capacity from here.
   TD_SHARED TokenMarks marks(int32_t row) const {
+    if (width > 1) return first_marks;
     if (!records[row].penalties.any()) return {};
     return {first_marks.codes + int64_t{row} * TokenMarks::codeWords(vocab_size),
             first_marks.entries + int64_t{row} * first_marks.capacity, first_marks.capacity};
@@ -129,36 +132,45 @@ struct BatchJob {
   float* step_log_probs = nullptr;
   Status* status = nullptr;
 
+  // For beams.
+  SlotStore columns;  ///< One for each row.
+  int32_t* parent_ids = nullptr;
+  int32_t max_length = 0;
+
   TD_SHARED static void prepare(int32_t /*row*/, RowPlan& plan) { new (&plan) RowPlan; }
 
   template <class Workers>
   TD_SHARED void open(int32_t index, RowPlan& plan) const {
-    const int32_t row = window.first_row + index;
+    const bool beams = window.width > 1;
+    const int32_t request =
+        beams ? (window.first_row + index) / window.width : window.first_row + index;
+    const int32_t row = request * window.width;
     const int32_t vocab_size = window.vocab_size;
     const bool malformed = bad_words.size + stop_words.size > 0 &&
-                           Workers::any(bad_words.malformed<Workers>(row, vocab_size) ||
-                                        stop_words.malformed<Workers>(row, vocab_size));
+                           Workers::any(bad_words.malformed<Workers>(request, vocab_size) ||
+                                        stop_words.malformed<Workers>(request, vocab_size));
     if (Workers::index() != 0) return;
 
-    const BatchRecord record = window.records[row];
+    const BatchRecord record = window.records[request];
     const History history = window.history(row);
     const bool was_finished = finished != nullptr && finished[row] != 0;
     const bool too_short = history.generated() < record.min_length;
-    const bool bad_end_id = (finished != nullptr || too_short) && end_ids != nullptr &&
-                            !inRange(end_ids[row], vocab_size);
+    const bool bad_end_id = (finished != nullptr || too_short || beams) && end_ids != nullptr &&
+                            !inRange(end_ids[request], vocab_size);
     plan.sampling = record.sampling;
     plan.clocks = {record.seed, static_cast<uint64_t>(history.length)};
     plan.wants.tempered = cum_log_probs != nullptr || step_log_probs != nullptr;
     plan.edits = {bias,    static_cast<int32_t>(logits.pitch), window.marks(row), record.penalties,
                   nullptr, record.penalties.onlyLower()};
-    plan.bans = {history, bad_words[row], too_short ? endIdOf(row) : Ids{}, 0,
-                 merged_masks + int64_t{row} * maskWords(vocab_size)};
-    plan.progress.stop_criteria = stopCriteria(row, record.min_length);
+    plan.bans = {history, bad_words[request], too_short ? endIdOf(request) : Ids{}, 0,
+                 merged_masks + int64_t{request} * maskWords(vocab_size)};
+    plan.progress.stop_criteria = stopCriteria(request, record.min_length);
     if (was_finished) {
       plan.status = record.ended_by;
     } else if (malformed || bad_end_id || history.length < 0 || record.stray_history) {
       plan.status = Status::kBadInput;
     }
+    if (beams) openBeam(row, window.first_row + index - row, plan);
   }
 
   template <class Workers>
@@ -191,13 +203,49 @@ struct BatchJob {
     if (plan.edits.marks.codes != nullptr) plan.edits.marks.note<true>(token, true);
   }
 
- private:
-  TD_SHARED Ids endIdOf(int32_t row) const { return {end_ids + row, 1}; }
+  template <class Workers>
+  TD_SHARED void handOver(int32_t /*index*/, const RowPlan& plan, const Draw& draw,
+                          void* scratch) const {
+    const BeamReports reports = advanceBeams<Workers>(columns, plan, draw, {}, scratch);
+    const int32_t end_id = end_ids[plan.owner / window.width];
+    const Status outcome = reports.ending.status;
+    for (int32_t i = reports.first; i < reports.end; i += reports.step) {
+      const int32_t row = plan.owner + i;
+      const Beam beam = BeamSearch(columns, plan.owner).state().beams[i];
+      const bool drawn = reports.advanced && beam.sum > -kInfinity;
+      const int64_t at = int64_t{window.step} * window.batch_size + row;
+      window.output_ids[at] = drawn ? beam.token : inRange(end_id, window.vocab_size) ? end_id : 0;
+      parent_ids[at] = drawn ? beam.parent : i;
+      if (finished != nullptr && outcome != Status::kRunning) finished[row] = 1;
+      if (status != nullptr) status[row] = outcome;
+      if (step_log_probs != nullptr) step_log_probs[row] = drawn ? beam.logprob : 0;
+      if (reports.advanced && sequence_lengths != nullptr) ++sequence_lengths[row];
+      if (reports.advanced && cum_log_probs != nullptr) cum_log_probs[row] = beam.sum;
+    }
+  }
 
-  TD_SHARED StopCriteria stopCriteria(int32_t row, int32_t min_length) const {
-    const int64_t max_new_tokens = length_limits[row] - window.max_input_length + 1;
+ private:
+  /// All rows of a request that cannot go on find so, and report it one by one.
+  TD_SHARED void openBeam(int32_t first_row, int32_t beam, RowPlan& plan) const {
+    const Status status_so_far = plan.status;
+    const int32_t generated = window.step - window.max_input_length;
+    int32_t& limit = plan.progress.stop_criteria.max_new_tokens;
+    limit = smaller(limit, max_length - window.max_input_length);
+    BeamSearch(columns, first_row).describe(beam, plan);
+    if (plan.progress.ending.status != Status::kRunning) return;
+    if (status_so_far != Status::kRunning || plan.bans.history.generated() != generated) {
+      const bool was_finished = finished != nullptr && finished[first_row + beam] != 0;
+      plan.progress.ending = {was_finished ? Status::kIdle : Status::kBadInput};
+      plan.status = Status::kIdle;
+    }
+  }
+
+  TD_SHARED Ids endIdOf(int32_t request) const { return {end_ids + request, 1}; }
+
+  TD_SHARED StopCriteria stopCriteria(int32_t request, int32_t min_length) const {
+    const int64_t max_new_tokens = length_limits[request] - window.max_input_length + 1;
     return {
-        endIdOf(row), stop_words[row], min_length,
+        endIdOf(request), stop_words[request], min_length,
         static_cast<int32_t>(larger<int64_t>(0, smaller<int64_t>(max_new_tokens, kLargestInt)))};
   }
 };

@@ -1,4 +1,3 @@
-target_sources(tokendraw PRIVATE ../../layers/compaction_copies.cpp)
 if(TOKENDRAW_CUDA)
   target_sources(tokendraw PRIVATE row_copy.cu searches.cu)
 endif()

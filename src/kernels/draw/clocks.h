@@ -64,16 +64,20 @@ struct Clocks {
   /// Draws for different purposes at one position are independent.
   enum Purpose : uint32_t { kSampling, kAcceptance, kCorrection };
   Purpose purpose = kSampling;
+  /// For a shard, whose tiles and tokens count from here.
+  int32_t first_tile = 0;
 
   /// The position's uniform number in (0, 1) for accepting a draft.
   TD_SHARED double acceptance() const {
     return (Clocks{seed, position, kAcceptance}.tileWords(0).words[0] + 0.5) * 0x1p-32;
   }
 
-  TD_SHARED PhiloxWords tileWords(int32_t tile) const { return words(tile, 0); }
+  TD_SHARED PhiloxWords tileWords(int32_t tile) const { return words(first_tile + tile, 0); }
 
   /// One word each for the four tokens from `token / 4 * 4` on.
-  TD_SHARED PhiloxWords tokenWords(int32_t token) const { return words(token >> 2, 1); }
+  TD_SHARED PhiloxWords tokenWords(int32_t token) const {
+    return words(first_tile * (kTileSize / 4) + (token >> 2), 1);
+  }
 
   TD_SHARED uint32_t tokenWord(int32_t token) const {
     const PhiloxWords four = tokenWords(token);

@@ -14,10 +14,12 @@
 //   cutByCount(top, k)              the floor of the best k
 //   cutByMass(floor, scale, goal)   the shortest prefix of a floor that reaches `goal`, or all
 //   list(view, top, k)              sorts the best k, or all there are, into `listed(i)`
+//   listStart()                     where that list lies
 //   trimList(n, floor, scale, p)    how much of the list top-p and a floor keep
 //   raceList(n, scale)              the winner of the list's first n
 //   writerIndex(), writerCount()    how the workers share the writing of a list
 //   raceResidual(peak, p, residual) the winner under it, or `kNoToken` if it is empty
+//   pivot(pivot)                    sets it, and mends the maxima
 //   plan(), value(token), rawValue(token), vocabSize()
 //
 // A row with `kQuick` has loops for the common cases alone. It makes no cuts, a race may give
@@ -49,7 +51,8 @@ TD_SHARED int32_t tilesForBest(int32_t count, int32_t tiles) {
 
 TD_SHARED Rank minPFloor(float top, const Sampling& sampling) {
   if (!sampling.hasMinP()) return kUnmasked;
-  const double least = top + sampling.temperature * sampling.log_min_p;
+  const double least =
+      larger(top, sampling.top_elsewhere) + sampling.temperature * sampling.log_min_p;
   if (least <= -kLargestFloat) return kUnmasked;
   const auto nearest = static_cast<float>(least);
   return floorAt(nearest) + (nearest < least ? Rank{1} << 32 : 0);
@@ -64,9 +67,11 @@ TD_SHARED Rank nucleusSearchFloor(Scale scale, Mass total, Mass goal, int32_t vo
 }
 
 template <class Row>
-TD_SHARED Choice chooseFromList(Row& row, const Sampling& sampling, Scale scale, Rank floor) {
+TD_SHARED Choice chooseFromList(Row& row, const Sampling& sampling, Needs needs, Scale scale,
+                                Rank floor) {
   const int32_t listed = row.list(View::kProcessed, scale.top, sampling.top_k);
   if (listed == 0) return {};
+  if (Row::kEdits && needs.any(Needs::kListAlone)) return {row.listed(0), {floor, {listed, 0}}};
   const Tally kept = row.trimList(listed, floor, scale, sampling.top_p);
   const Rank last = row.listed(kept.count - 1);
   return {row.raceList(kept.count, scale), {last, kept}};
@@ -161,7 +166,7 @@ TD_SHARED Choice choose(Row& row, const Sampling& sampling, Needs needs, Rank pe
   }
   const Scale scale{valueOf(peak), sampling.factor};
   const Rank floor = minPFloor(scale.top, sampling);
-  return needs.any(Needs::kList) ? chooseFromList(row, sampling, scale, floor)
+  return needs.any(Needs::kList) ? chooseFromList(row, sampling, needs, scale, floor)
                                  : chooseFromRow(row, sampling, needs, peak, scale, floor);
 }
 
@@ -199,11 +204,13 @@ TD_SHARED void reportProcessed(Row& row, Needs needs, Rank peak, Choice choice, 
                                : Normalizer(scale, kept.mass).logprob(valueOf(choice.winner));
   }
   draw.token = tokenOf(choice.winner);
-  const float value = valueOf(choice.winner);
+  draw.value = valueOf(choice.winner);
+  draw.top = scale.top;
   if (plan.wants.tempered) {
     draw.tempered_logprob =
-        temperature == 0 ? 0
-                         : Normalizer(scale, row.totalMass(View::kProcessed, scale)).logprob(value);
+        temperature == 0
+            ? 0
+            : Normalizer(scale, row.totalMass(View::kProcessed, scale)).logprob(draw.value);
   }
 }
 
@@ -212,38 +219,65 @@ TD_SHARED void reportRaw(Row& row, Draw& draw) {
   const Wants& wants = row.plan().wants;
   const float value = row.rawValue(draw.token);
   const Scale scale{valueOf(row.peak(View::kRaw)), Scale::factorFor(1)};
+  if (scale.top == -kInfinity) return;
   if (wants.top_count > 0) draw.top_count = row.list(View::kRaw, scale.top, wants.top_count);
-  const Normalizer whole(scale, row.totalMass(View::kRaw, scale));
+  draw.raw = {scale, kUnmasked, row.totalMass(View::kRaw, scale)};
+  const Normalizer whole(scale, draw.raw.mass);
   draw.logprob = whole.logprob(value);
-  for (int32_t i = row.writerIndex(); i < draw.top_count; i += row.writerCount()) {
-    const Rank listed = row.listed(i);
-    if (wants.top_ids != nullptr) wants.top_ids[i] = tokenOf(listed);
-    if (wants.top_logprobs != nullptr) wants.top_logprobs[i] = whole.logprob(valueOf(listed));
-  }
+  for (int32_t i = row.writerIndex(); i < draw.top_count; i += row.writerCount())
+    wants.writeTop(i, row.listed(i), whole);
   if (!wants.rank) return;
   // The token is usually among the first few, and then the list has its place.
-  const Rank rank = rankOf(value, draw.token);
+  const Rank rank = wants.counted != kNoToken ? wants.counted : rankOf(value, draw.token);
   for (int32_t i = smaller(draw.top_count, 8); i > 0; --i) {
     if (row.listed(i - 1) == rank) draw.rank = i;
   }
   if (draw.rank == 0) draw.rank = row.countFrom(View::kRaw, rank);
 }
 
-/// The draw of a row that has its choice.
 template <class Row>
-TD_SHARED Draw report(Row& row, Needs needs, Rank peak, Choice choice) {
-  const int32_t given = row.plan().given_token;
-  if (given >= 0) choice.winner = rankOf(row.value(given), given);
-  Draw draw;
-  reportProcessed(row, needs, peak, choice, draw);
-  if (needs.any(Needs::kRaw)) reportRaw(row, draw);
-  return draw;
+TD_SHARED void reportList(Row& row, int32_t count, Draw& draw) {
+  draw.listed = count;
+  draw.list = row.listStart();
+  Rank* copy = row.plan().wants.list;
+  for (int32_t i = row.writerIndex(); copy != nullptr && i < count; i += row.writerCount())
+    copy[i] = row.listed(i);
 }
 
 /// Whether a row whose best value is `top` can be drawn from.
 TD_SHARED Status statusOfRow(float top) {
   if (!(top < kInfinity)) return Status::kInvalidLogits;
   return top == -kInfinity ? Status::kNoCandidate : Status::kRunning;
+}
+
+/// Returns the row's peak once its edits have their pivot.
+template <class Row>
+TD_SHARED Rank findPivot(Row& row) {
+  const Rank raw_peak = row.peak(View::kRaw);
+  if (statusOfRow(valueOf(raw_peak)) != Status::kRunning) return raw_peak;
+  const Scale scale{valueOf(raw_peak), Scale::factorFor(1)};
+  row.pivot(
+      {true, true, scale.top, Normalizer(scale, row.totalMass(View::kRaw, scale)).logTotal()});
+  return row.peak(View::kProcessed);
+}
+
+/// The draw of a row that was read. `choose_at(peak)` gives its choice.
+template <class Row, class Choose>
+TD_SHARED Draw report(Row& row, Needs needs, Rank peak, Choose choose_at) {
+  if (Row::kEdits && needs.any(Needs::kPivot)) peak = findPivot(row);
+  const bool lists = Row::kEdits && needs.any(Needs::kListAlone);
+  Draw draw{statusOfRow(valueOf(peak))};
+  if (draw.status == Status::kRunning) {
+    Choice choice = choose_at(peak);
+    const int32_t given = row.plan().given_token;
+    if (given >= 0) choice.winner = rankOf(row.value(given), given);
+    if (lists && needs.any(Needs::kList)) reportList(row, choice.kept.tally.count, draw);
+    reportProcessed(row, needs, peak, choice, draw);
+  } else if (!lists || draw.status != Status::kNoCandidate) {
+    return draw;
+  }
+  if (needs.any(Needs::kRaw)) reportRaw(row, draw);
+  return draw;
 }
 
 }  // namespace tokendraw::kernels

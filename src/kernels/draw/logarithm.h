@@ -37,4 +37,15 @@ TD_SHARED float naturalLog(float x) {
   return fmaf(static_cast<float>(exponent), static_cast<float>(kLn2), fmaf(series * f, f, f));
 }
 
+/// e^x for |x| < 700, likewise.
+TD_SHARED double naturalExp(double x) {
+  // Adding this leaves round(x / ln 2) in the low bits.
+  constexpr double kRounder = 0x1.8p52;
+  const double rounded = x * (1 / kLn2) + kRounder;
+  const double rest = x - (rounded - kRounder) * kLn2;
+  double series = 1;
+  for (int n = 12; n >= 1; --n) series = 1 + series * rest * (1.0 / n);
+  return doubleFromBits(bitsOf(series) + (bitsOf(rounded) << 52));
+}
+
 }  // namespace tokendraw::kernels

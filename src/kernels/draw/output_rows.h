@@ -19,6 +19,7 @@ struct OutputRows {
   int32_t* top_ids = nullptr;
   float* top_logprobs = nullptr;
   int32_t top_width = 0;
+  int32_t* parents = nullptr;
 
   /// What a row that asks for log-probabilities and `top_count` tokens has a place for.
   TD_SHARED Wants wants(int32_t row, int32_t top_count) const {
@@ -32,7 +33,8 @@ struct OutputRows {
   }
 
   template <class Workers>
-  TD_SHARED void write(int32_t row, const Draw& draw, Ending ending, float cum_logprob) const {
+  TD_SHARED void write(int32_t row, const Draw& draw, Ending ending, float cum_logprob,
+                       int32_t parent = 0) const {
     if (Workers::index() == 0) {
       put(tokens, row, draw.token);
       put(status, row, ending.status);
@@ -45,6 +47,7 @@ struct OutputRows {
       put(ranks, row, draw.rank);
       put(sampled_logprobs, row, draw.sampled_logprob);
       put(kept_sizes, row, draw.kept_size);
+      put(parents, row, parent);
     }
     for (int32_t i = draw.top_count + Workers::index(); i < top_width; i += Workers::count()) {
       put(top_ids, int64_t{row} * top_width + i, -1);

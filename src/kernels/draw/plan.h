@@ -5,7 +5,9 @@
 //   prepare(row, plan)                starts the plan, on worker 0, from no memory but the job's;
 //   preparedFully()                   says whether that settled the plan's `Needs`;
 //   open<Workers>(row, plan)          completes it, through worker 0;
-//   close<Workers>(row, plan, draw)   commits and reports the result.
+//   close<Workers>(row, plan, draw)   commits and reports the result;
+//   handOver<Workers>(row, plan, draw, scratch)   does so instead, if it has edits and the plan has
+//                                     a `Handover`, with `kHandoverScratchBytes` at `scratch`.
 #pragma once
 
 #include "kernels/draw/clocks.h"
@@ -38,6 +40,7 @@ struct Sampling {
   int32_t top_k = 0;                            ///< 0 when it keeps everything.
   float top_p = 1;
   double log_min_p = -kInfinity;
+  float top_elsewhere = -kInfinity;  ///< For min-p in a shard: the best value of the whole row.
 
   TD_SHARED void setTemperature(float value) {
     // The least keeps `factor` finite.
@@ -79,6 +82,7 @@ struct Edits {
   bool marks_only_lower = false;
   /// Drafts that the penalties count though the marks do not have them.
   Ids pending = {};
+  Pivot pivot = {};
 
   TD_SHARED bool any() const {
     return shared_bias.data != nullptr || marks.codes != nullptr || mask != nullptr;
@@ -95,9 +99,29 @@ struct Wants {
   int32_t top_count = 0;
   int32_t* top_ids = nullptr;
   float* top_logprobs = nullptr;
+  // For a shard: the raw and the processed list as they are, and a rank to count down to.
+  Rank* top_ranks = nullptr;
+  Rank* list = nullptr;
+  Rank counted = kNoToken;
 
   constexpr bool raw() const { return logprob || rank || top_count > 0; }
+
+  TD_SHARED void writeTop(int32_t place, Rank token, const Normalizer& whole) const {
+    if (top_ids != nullptr) top_ids[place] = tokenOf(token);
+    if (top_logprobs != nullptr) top_logprobs[place] = whole.logprob(valueOf(token));
+    if (top_ranks != nullptr) top_ranks[place] = token;
+  }
 };
+
+/// A row whose result others need before anything is committed.
+enum class Handover : uint8_t {
+  kNone,
+  kDraw,
+  /// With top-k it stops at the list. Raw results are wanted even if nothing can be drawn.
+  kList,
+};
+
+inline constexpr size_t kHandoverScratchBytes = 16384;
 
 struct RowPlan {
   /// With any other status the row is not read.
@@ -106,6 +130,8 @@ struct RowPlan {
   int32_t owner = -1;
   /// If not negative, this token is reported in place of a drawn one.
   int32_t given_token = -1;
+  Handover handover = Handover::kNone;
+  int32_t beam = 0;
   Sampling sampling = {};
   Clocks clocks = {};
   Wants wants = {};
@@ -116,6 +142,7 @@ struct RowPlan {
   Proposal proposal = {};
   /// Room for the drafts that the row follows.
   int32_t pending[kMaxDrafts];
+  int32_t pending_in_shard[kMaxDrafts];
 
   TD_SHARED bool edited() const { return edits.any() || bans.any(); }
 };
@@ -139,6 +166,8 @@ class Needs {
     kExactMass = 1 << 11,  ///< Without it, a back end may leave estimates for the tiles' masses.
     kFilter = 1 << 12,     ///< Top-k, top-p or min-p is on.
     kWideLooks = 1 << 13,  ///< Second looks at many tiles are likely.
+    kListAlone = 1 << 14,  ///< See `Handover::kList`.
+    kPivot = 1 << 15,      ///< Maxima that marks touch are not known until the raw mass is.
   };
 
   Needs() = default;
@@ -165,6 +194,14 @@ class Needs {
     flags_ |= when(alike, when(sampling.temperature == 1, kRawIsProcessed));
   }
 
+  /// For a plan with a handover, apart since most have none.
+  TD_SHARED void addHandover(const RowPlan& plan) {
+    flags_ |= kReport | (plan.edits.pivot.wanted ? kPivot : 0U);
+    if (plan.handover != Handover::kList) return;
+    flags_ |= kListAlone;
+    if (!any(kGreedy) && plan.sampling.top_k > 0) flags_ = (flags_ | kList) & ~kTileClocks;
+  }
+
   TD_SHARED bool only(uint32_t flags) const { return flags_ == flags; }
   TD_SHARED bool any(uint32_t flags) const { return (flags_ & flags) != 0; }
 
@@ -183,6 +220,23 @@ struct Draw {
   int32_t top_count = 0;         ///< How many entries of `top_ids` and `top_logprobs` are written.
   bool accepted = false;         ///< Whether a proposal's draft stands.
   Distribution drawn_from = {};  ///< If the kept set was wanted.
+
+  // For a handover.
+  float top = -kInfinity;  ///< The best processed value.
+  float value = 0;         ///< The token's.
+  int32_t listed = 0;
+  const Rank* list = nullptr;
+  Distribution raw = {};
 };
+
+template <class Workers, class Job>
+TD_SHARED void closeRow(const Job& job, int32_t row, const RowPlan& plan, const Draw& draw,
+                        void* scratch) {
+  if constexpr (Job::kEdits) {
+    if (plan.handover != Handover::kNone)
+      return job.template handOver<Workers>(row, plan, draw, scratch);
+  }
+  job.template close<Workers>(row, plan, draw);
+}
 
 }  // namespace tokendraw::kernels

@@ -89,6 +89,7 @@ class Normalizer {
   }
 
   TD_SHARED float logprob(float value) const { return natural_.log2Weight(value) - log_total_; }
+  TD_SHARED float logTotal() const { return log_total_; }
 
  private:
   Scale natural_;  ///< In natural logarithms.

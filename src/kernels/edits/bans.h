@@ -16,6 +16,7 @@ struct Bans {
   Ids end_ids = {};  ///< Empty once the request may end.
   int32_t ngram_size = 0;
   uint32_t* merged_mask = nullptr;  ///< Scratch of `maskWords` words.
+  int32_t first_token = 0;          ///< Of the masks, for a shard.
 
   TD_SHARED bool any() const { return bad_words.count > 0 || end_ids.size > 0 || ngram_size > 0; }
 
@@ -39,6 +40,7 @@ struct Bans {
 
  private:
   TD_SHARED void ban(int32_t token, int32_t vocab_size) const {
+    token -= first_token;
     if (!inRange(token, vocab_size)) return;
     clearBits(merged_mask + token / kMaskWordBits, 1U << token % kMaskWordBits);
   }

@@ -1,7 +1,7 @@
 // A request's tokens so far, and lists of words to match against them.
 #pragma once
 
-#include "kernels/portable.h"
+#include "kernels/edits/lineage.h"
 
 namespace tokendraw::kernels {
 
@@ -38,10 +38,14 @@ struct History {
   int32_t length = 0;
   /// The last of the `length` tokens, if they are drafts that are not committed.
   Ids pending = {};
+  /// A beam's output, in place of that in `data`.
+  Lineage lineage = {};
 
   TD_SHARED int32_t operator[](int32_t i) const {
     const int32_t committed = length - pending.size;
     if (i >= committed) return pending.data[i - committed];
+    if (lineage.tip != nullptr && i >= prompt_length)
+      return static_cast<int32_t>(lineage.back(committed - 1 - i).token);
     return data[int64_t{i < prompt_length ? i : i + padding} * stride];
   }
 

@@ -27,9 +27,24 @@ struct Penalties {
   }
 };
 
+/// A beam's penalties act on log-probabilities, and repetition alone minds the difference. Values
+/// stay logits, and move by as much as the edits move their log-probabilities.
+struct Pivot {
+  bool wanted = false;
+  bool found = false;
+  float top = 0;
+  float log_total = 0;
+
+  TD_SHARED float logprob(float value) const { return value - top - log_total; }
+
+  /// An edit that lowers the log-probability never raises the value.
+  TD_SHARED float moved(float value, float edited) const {
+    return edited == logprob(value) ? value : value + (edited - logprob(value));
+  }
+};
+
 /// Four bits a token: 0 for untouched, 1 + n for a token seen and generated n times, or `kLookUp`
-/// for the few with a bias or a larger count. So an edit needs no load that depends on another,
-/// and costs the same after any history.
+/// for the few with a bias or a larger count. So most edits need no load that depends on another.
 struct TokenMarks {
   static constexpr int32_t kPerWord = 8;
   static constexpr uint32_t kLookUp = 15;
@@ -45,6 +60,7 @@ struct TokenMarks {
   uint32_t* codes = nullptr;  ///< Null if the request has no bias or penalty.
   Entry* entries = nullptr;   ///< An open-addressed table.
   uint32_t capacity = 0;
+  int32_t first_token = 0;  ///< Of `codes`, for a shard's look-ups.
 
   static constexpr int32_t codeWords(int32_t vocab_size) {
     return tileCount(vocab_size) * (kTileSize / kPerWord);
@@ -79,8 +95,8 @@ struct TokenMarks {
                          Ids pending) const {
     uint32_t seen = codeAt(codes[token / kPerWord], token % kPerWord);
     if (seen == kLookUp) {
-      uint32_t at = home(token);
-      while (entries[at].token != static_cast<uint32_t>(token)) at = next(at);
+      uint32_t at = home(first_token + token);
+      while (entries[at].token != static_cast<uint32_t>(first_token + token)) at = next(at);
       value += entries[at].bias;
       seen = entries[at].sightings == 0 ? 0 : 1 + entries[at].sightings / 2;
     }
@@ -140,7 +156,33 @@ struct TokenMarks {
     return stray;
   }
 
+  /// Both tables lie on 16 bytes, with room up to the next multiple.
+  template <class Workers>
+  TD_SHARED void copyFrom(const TokenMarks& other, int32_t vocab_size) const {
+    copyBlocks<Workers>(codes, other.codes, codeWords(vocab_size) * sizeof(uint32_t));
+    copyBlocks<Workers>(entries, other.entries, capacity * sizeof(Entry));
+  }
+
  private:
+  template <class Workers>
+  TD_SHARED static void copyBlocks(void* to, const void* from, size_t bytes) {
+    struct __attribute__((aligned(16), may_alias)) Block {
+      uint32_t words[4];
+    };
+    // All of a turn's loads go out before its first store.
+    constexpr int32_t kAtOnce = 10;
+    const auto last = static_cast<int32_t>((bytes - 1) / sizeof(Block));
+    for (int32_t first = Workers::index(); first <= last; first += kAtOnce * Workers::count()) {
+      Block blocks[kAtOnce];
+      for (int32_t n = 0; n < kAtOnce; ++n)
+        blocks[n] = static_cast<const Block*>(from)[smaller(first + n * Workers::count(), last)];
+      for (int32_t n = 0; n < kAtOnce; ++n) {
+        const int32_t at = first + n * Workers::count();
+        if (at <= last) static_cast<Block*>(to)[at] = blocks[n];
+      }
+    }
+  }
+
   TD_SHARED static uint32_t shiftOf(uint32_t token) { return token % kPerWord * 4; }
 
   TD_SHARED uint32_t home(int32_t token) const {

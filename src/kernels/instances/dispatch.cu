@@ -1,7 +1,4 @@
 #include "kernels/instances/jobs.h"
-#include "kernels/slots/slot_tasks.h"
-#include "kernels/speculation/tasks.h"
-#include "kernels/task.cuh"
 
 namespace tokendraw::kernels {
 namespace {
@@ -15,30 +12,25 @@ void drawByType(const Job& job, Stream stream) {
   }
 }
 
+template <class Job>
+void drawWithEdits(const LogitRows& logits, const Job& job, const ShardRound& round,
+                   Stream stream) {
+  drawByType(EditingJob{logits, AnyJob(job), round}, stream);
+}
+
 }  // namespace
 
 void launch(const SampleJob& job, Stream stream) { drawByType(job, stream); }
-void launch(const StepJob& job, Stream stream) { drawByType(EditingJob(job), stream); }
-void launch(const BatchJob& job, Stream stream) { drawByType(EditingJob(job), stream); }
-void launch(const SpeculationJob& job, Stream stream) { drawByType(EditingJob(job), stream); }
-
-void launch(const AcceptTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
+void launch(const StepJob& job, Stream stream) { drawWithEdits(job.logits, job, {}, stream); }
+void launch(const BatchJob& job, Stream stream) { drawWithEdits(job.logits, job, {}, stream); }
+void launch(const SpeculationJob& job, Stream stream) {
+  drawWithEdits(job.logits, job, {}, stream);
 }
-void launch(const LookupTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
+void launch(const ShardJob<StepJob>& job, Stream stream) {
+  drawWithEdits(job.logits, job.job, job.round, stream);
 }
-void launch(const AcceptTokensTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
-}
-void launch(const RewindTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
-}
-void launch(const AppendTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
-}
-void launch(const RebuildTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
+void launch(const ShardJob<SpeculationJob>& job, Stream stream) {
+  drawWithEdits(job.logits, job.job, job.round, stream);
 }
 
 }  // namespace tokendraw::kernels

@@ -1,25 +1,17 @@
-// The draw kernel is compiled for these two jobs, in a file for each type of logits.
+// The draw kernel is compiled for two jobs, in a file for each type of logits.
 #pragma once
 
 #include "kernels/batch/batch_job.h"
 #include "kernels/sample/sample_job.h"
-#include "kernels/speculation/speculation_job.h"
+#include "kernels/shards/shard_job.h"
 
 namespace tokendraw::kernels {
 
-/// Any job that has edits. One kernel serves them all, which halves the build.
-class EditingJob {
+class AnyJob {
  public:
-  static constexpr bool kEdits = true;
-
-  explicit EditingJob(const StepJob& job) : logits(job.logits), kind_(kStep), step(job) {}
-  explicit EditingJob(const BatchJob& job) : logits(job.logits), kind_(kBatch), batch(job) {}
-  explicit EditingJob(const SpeculationJob& job)
-      : logits(job.logits), kind_(kSpeculation), speculation(job) {}
-
-  /// They all start from the defaults.
-  TD_SHARED static void prepare(int32_t row, RowPlan& plan) { StepJob::prepare(row, plan); }
-  static constexpr bool preparedFully() { return false; }
+  explicit AnyJob(const StepJob& job) : kind_(kStep), step(job) {}
+  explicit AnyJob(const BatchJob& job) : kind_(kBatch), batch(job) {}
+  explicit AnyJob(const SpeculationJob& job) : kind_(kSpeculation), speculation(job) {}
 
   template <class Workers>
   TD_SHARED void open(int32_t row, RowPlan& plan) const {
@@ -31,7 +23,10 @@ class EditingJob {
     visit([&](const auto& job) { job.template close<Workers>(row, plan, draw); });
   }
 
-  LogitRows logits;
+  template <class Workers>
+  TD_SHARED void handOver(int32_t row, const RowPlan& plan, const Draw& draw, void* scratch) const {
+    visit([&](const auto& job) { job.template handOver<Workers>(row, plan, draw, scratch); });
+  }
 
  private:
   template <class Visit>
@@ -47,6 +42,10 @@ class EditingJob {
     SpeculationJob speculation;
   };
 };
+
+/// Any job that has edits, on whole rows or on a shard. One kernel serves them all, which keeps
+/// the build short.
+using EditingJob = ShardJob<AnyJob>;
 
 namespace cuda {
 

@@ -3,8 +3,8 @@
 
 #include <cstddef>
 
+#include "kernels/beams/state.h"
 #include "kernels/draw/plan.h"
-#include "kernels/edits/ending.h"
 
 namespace tokendraw::kernels {
 
@@ -21,7 +21,8 @@ struct WordExtents {
 
 /// The record, its lists and the history lie end to end, so one copy uploads a request.
 struct alignas(16) SlotRecord {
-  uint32_t taken = 0;
+  /// How many rows of a step it fills: 1, or a search's width. 0 if the slot is free.
+  int32_t rows = 0;
   Ending ending;
   int32_t prompt_length = 0;
   Extent history;
@@ -51,11 +52,15 @@ struct alignas(16) NodeScratch {
 
 /// Where each part of a slot lies, in bytes from its start.
 struct SlotLayout {
-  int64_t sums = 0;  ///< The running sum after each generated token, for rolling back.
+  /// For each generated token: the running sum, for rolling back, or else a `BeamNode`.
+  int64_t steps = 0;
   int64_t codes = 0;
   int64_t entries = 0;
-  int64_t nodes = 0;  ///< From here on, all is scratch.
+  int64_t nodes = 0;  ///< From here on, a sequence has only scratch.
   int64_t node_size = 0;
+  // A beam has these in place of all nodes but the first.
+  int64_t search = 0;
+  int64_t candidates = 0;
   int64_t size = 0;
 
   static constexpr SlotLayout of(int32_t vocab_size, int32_t max_length, int64_t list_values,
@@ -68,27 +73,59 @@ struct SlotLayout {
       return start;
     };
     take(int64_t{sizeof(SlotRecord) / sizeof(int32_t)} + list_values + max_length, sizeof(int32_t));
-    layout.sums = take(max_length, sizeof(double));
+    layout.steps = take(max_length, sizeof(BeamNode));
     layout.codes = take(TokenMarks::codeWords(vocab_size), sizeof(uint32_t));
     layout.entries =
         take(TokenMarks::capacityFor(max_biases, max_length), sizeof(TokenMarks::Entry));
     layout.nodes = take(1, sizeof(NodeScratch));
     take(maskWords(vocab_size), sizeof(uint32_t));
     layout.node_size = layout.size - layout.nodes;
-    take(max_drafts, layout.node_size);
+    layout.search = take(1, sizeof(SearchState));
+    layout.candidates = take(kMaxCandidates + 1, sizeof(Candidate));
+    layout.size = larger(layout.size, layout.search + max_drafts * layout.node_size);
     return layout;
+  }
+};
+
+class SlotView;
+
+struct SlotStore {
+  std::byte* memory = nullptr;
+  SlotLayout layout;
+  int32_t slots = 0;
+  int32_t vocab_size = 0;
+
+  TD_SHARED SlotView operator[](int32_t slot) const;
+
+  template <class T>
+  TD_SHARED T* part(int32_t slot, int64_t offset) const {
+    return reinterpret_cast<T*>(memory + slot * layout.size + offset);
+  }
+
+  /// Without codes if `capacity` is 0.
+  TD_SHARED TokenMarks marks(int32_t slot, uint32_t capacity) const {
+    return {capacity > 0 ? part<uint32_t>(slot, layout.codes) : nullptr,
+            part<TokenMarks::Entry>(slot, layout.entries), capacity};
+  }
+
+  TD_SHARED NodeScratch& node(int32_t slot, int32_t index) const {
+    return *part<NodeScratch>(slot, layout.nodes + index * layout.node_size);
+  }
+
+  TD_SHARED uint32_t* mask(int32_t slot, int32_t node_index) const {
+    return reinterpret_cast<uint32_t*>(&node(slot, node_index) + 1);
   }
 };
 
 /// A slot, with its record as it was when the view was made.
 class SlotView {
  public:
-  TD_SHARED SlotView(std::byte* start, const SlotLayout& layout)
-      : start_(start), layout_(layout), record_(stored()) {}
+  TD_SHARED SlotView(const SlotStore& store, int32_t slot)
+      : store_(store), slot_(slot), record_(stored()) {}
 
   TD_SHARED const SlotRecord& record() const { return record_; }
   TD_SHARED SlotRecord& stored() const { return *part<SlotRecord>(0); }
-  TD_SHARED double* sums() const { return part<double>(layout_.sums); }
+  TD_SHARED double* sums() const { return part<double>(store_.layout.steps); }
 
   TD_SHARED Ids ids(Extent extent) const { return {values(extent), extent.size}; }
 
@@ -96,14 +133,8 @@ class SlotView {
     return {values(record_.history), 1, record_.prompt_length, 0, record_.history.size};
   }
 
-  TD_SHARED TokenMarks marks() const {
-    return {record_.mark_capacity > 0 ? part<uint32_t>(layout_.codes) : nullptr,
-            part<TokenMarks::Entry>(layout_.entries), record_.mark_capacity};
-  }
-
-  TD_SHARED NodeScratch& node(int32_t index) const {
-    return *part<NodeScratch>(layout_.nodes + index * layout_.node_size);
-  }
+  TD_SHARED TokenMarks marks() const { return store_.marks(slot_, record_.mark_capacity); }
+  TD_SHARED NodeScratch& node(int32_t index) const { return store_.node(slot_, index); }
 
   /// For a row that follows the history and then the `pending` drafts.
   TD_SHARED Bans bans(int32_t node_index, Ids pending) const {
@@ -112,7 +143,7 @@ class SlotView {
     past.pending = pending;
     const bool too_short = past.generated() < record_.min_new_tokens;
     return {past, words(record_.bad_words), too_short ? ids(record_.end_ids) : Ids{},
-            record_.ngram_size, reinterpret_cast<uint32_t*>(&node(node_index) + 1)};
+            record_.ngram_size, store_.mask(slot_, node_index)};
   }
 
   TD_SHARED Progress progress() const {
@@ -146,7 +177,7 @@ class SlotView {
  private:
   template <class T>
   TD_SHARED T* part(int64_t offset) const {
-    return reinterpret_cast<T*>(start_ + offset);
+    return store_.part<T>(slot_, offset);
   }
 
   TD_SHARED int32_t* values(Extent extent) const {
@@ -157,20 +188,11 @@ class SlotView {
     return {values(extents.tokens), values(extents.ends), extents.ends.size};
   }
 
-  std::byte* start_;
-  const SlotLayout& layout_;
+  const SlotStore& store_;
+  int32_t slot_;
   SlotRecord record_;
 };
 
-struct SlotStore {
-  std::byte* memory = nullptr;
-  SlotLayout layout;
-  int32_t slots = 0;
-  int32_t vocab_size = 0;
-
-  TD_SHARED SlotView operator[](int32_t slot) const {
-    return {memory + slot * layout.size, layout};
-  }
-};
+TD_SHARED SlotView SlotStore::operator[](int32_t slot) const { return {*this, slot}; }
 
 }  // namespace tokendraw::kernels

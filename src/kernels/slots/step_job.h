@@ -3,8 +3,8 @@
 
 #include <new>
 
+#include "kernels/beams/advance.h"
 #include "kernels/draw/output_rows.h"
-#include "kernels/slots/slot.h"
 #include "tokendraw/device.h"
 
 namespace tokendraw::kernels {
@@ -40,16 +40,33 @@ struct StepJob {
   TD_SHARED void open(int32_t row, RowPlan& plan) const {
     const int32_t slot = slots[row];
     const int32_t mask = masks.indexFor(row);
-    const bool bad = Workers::any(misplaced<Workers>(row, logits.rows));
+    const Run run =
+        Workers::any(misplaced<Workers>(row, logits.rows)) ? runOf<Workers>(slot) : Run{row, 1};
     if (Workers::index() != 0) return;
     plan.status = slot == -1 ? Status::kIdle : Status::kBadInput;
-    if (!bad && masks.valid(mask)) describe(store[slot], slot, row, mask, 0, {}, plan);
+    if (run.size == 0 || !masks.valid(mask)) return;
+    describe(store[slot], slot, row, mask, 0, {}, plan, run.size);
+    if (run.size > 1 && plan.owner >= 0) BeamSearch(store, slot).describe(row - run.first, plan);
   }
 
   template <class Workers>
   TD_SHARED void close(int32_t row, const RowPlan& plan, const Draw& draw) const {
     if (plan.owner < 0) return outputs.write<Workers>(row, draw, {plan.status}, kNotANumber);
     conclude<Workers>(store[plan.owner], plan.progress, draw, plan.wants.logprob, row);
+  }
+
+  template <class Workers>
+  TD_SHARED void handOver(int32_t row, const RowPlan& plan, const Draw& draw, void* scratch) const {
+    const Floats raw = outputs.logprobs != nullptr ? logits.row(row) : Floats();
+    const BeamReports reports = advanceBeams<Workers>(store, plan, draw, raw, scratch);
+    for (int32_t i = reports.first; i < reports.end; i += reports.step) {
+      const Beam beam = BeamSearch(store, plan.owner).state().beams[i];
+      Draw drawn;
+      if (reports.advanced)
+        drawn = {.token = beam.token, .logprob = beam.raw_logprob, .sampled_logprob = beam.logprob};
+      outputs.write<OneWorker>(row - plan.beam + i, drawn, reports.ending, beam.sum,
+                               reports.advanced ? beam.parent : i);
+    }
   }
 
   /// Whether one of `count` entries of `slots` is no slot, or is repeated in this worker's share.
@@ -63,9 +80,10 @@ struct StepJob {
     return bad;
   }
 
-  /// Plans a row of a slot that follows the `pending` drafts. A free slot leaves the status alone.
+  /// Plans a row of a slot that follows the `pending` drafts. A slot that is free, or does not
+  /// fill `rows` rows of a step, leaves the status alone.
   TD_SHARED void describe(const SlotView& view, int32_t slot, int32_t row, int32_t mask,
-                          int32_t node, Ids pending, RowPlan& plan) const {
+                          int32_t node, Ids pending, RowPlan& plan, int32_t rows = 1) const {
     const SlotRecord& record = view.record();
     plan.sampling = record.sampling;
     plan.clocks = {record.seed, static_cast<uint64_t>(record.history.size + pending.size)};
@@ -82,7 +100,7 @@ struct StepJob {
       plan.wants = outputs.wants(row, record.top_logprobs);
       plan.wants.logprob = true;
     }
-    if (record.taken == 0) return;
+    if (record.rows != rows) return;
     plan.status = record.ending.status;
     plan.owner = slot;
   }
@@ -95,11 +113,37 @@ struct StepJob {
       progress = view.commit<Workers>(progress, draw.token, logprobs ? draw.logprob : 0);
     } else if (progress.ending.status == Status::kRunning) {
       progress.ending = {draw.status};
-      if (Workers::index() == 0) view.stored().ending = progress.ending;
+      if (Workers::index() == 0 && draw.status != Status::kBadInput)
+        view.stored().ending = progress.ending;
     }
     const float sum = logprobs ? static_cast<float>(progress.cum_logprob) : kNotANumber;
     outputs.write<Workers>(row, draw, progress.ending, sum);
     return progress;
+  }
+
+ private:
+  struct Run {
+    int32_t first;
+    int32_t size;
+  };
+
+  /// The rows of a slot. There are none unless they are consecutive and their masks are valid.
+  template <class Workers>
+  TD_SHARED Run runOf(int32_t slot) const {
+    if (!inRange(slot, store.slots)) return {};
+    constexpr int32_t kBadMask = 2;
+    int32_t first = kLargestInt;
+    int32_t size = 0;
+    int32_t starts = 0;
+    for (int32_t row = Workers::index(); row < logits.rows; row += Workers::count()) {
+      if (slots[row] != slot) continue;
+      ++size;
+      first = smaller(first, row);
+      if (row == 0 || slots[row - 1] != slot) ++starts;
+      if (!masks.valid(masks.indexFor(row))) starts += kBadMask;
+    }
+    if (Workers::sum(starts) != 1) return {};
+    return {Workers::least(first), Workers::sum(size)};
   }
 };
 

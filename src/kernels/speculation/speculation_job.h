@@ -96,6 +96,10 @@ struct SpeculationJob {
     }
   }
 
+  /// Its rows have no handover of their own.
+  template <class Workers>
+  TD_SHARED static void handOver(int32_t, const RowPlan&, const Draw&, void*) {}
+
  private:
   TD_SHARED int32_t rowsPerRequest() const {
     return mode == Mode::kWeighDrafts ? call.drafts.width : call.rows_per_request;

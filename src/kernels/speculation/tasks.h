@@ -20,7 +20,7 @@ struct AcceptTask {
     Outcome outcome{0, 0, slot == -1 ? Status::kIdle : Status::kBadInput};
     if (!call.faulty<Workers>(request)) {
       const SlotView view = call.step.store[slot];
-      if (view.record().taken != 0) outcome = walk<Workers>(request, view);
+      if (view.record().rows == 1) outcome = walk<Workers>(request, view);
     }
     for (int32_t i = outcome.rows; i < call.rows_per_request; ++i) {
       call.step.outputs.write<Workers>(first_row + i, Draw(),
@@ -95,7 +95,7 @@ struct LookupTask {
     History history;
     if (!call.faulty<Workers>(request)) {
       const SlotView view = call.step.store[call.step.slots[request]];
-      if (view.record().taken != 0 && view.record().ending.status == Status::kRunning)
+      if (view.record().rows == 1 && view.record().ending.status == Status::kRunning)
         history = view.history();
     }
     // A match's length above its end makes one number, whose maximum is the best match.

@@ -123,12 +123,7 @@ Request Cases::request(int32_t vocab_size, int32_t max_length) {
 }
 
 SampleParams paramsOf(Rig& rig, const std::vector<Request>& requests, int32_t vocab_size) {
-  const auto column = [&](auto field) {
-    std::vector<std::remove_cvref_t<std::invoke_result_t<decltype(field), const Request&>>> values;
-    values.reserve(requests.size());
-    for (const Request& request : requests) values.push_back(std::invoke(field, request));
-    return rig.put(values);
-  };
+  const auto column = [&](auto field) { return rig.put(columnOf(requests, field)); };
   return {.vocab_size = vocab_size,
           .temperature = column(&Request::temperature),
           .top_k = column(&Request::top_k),

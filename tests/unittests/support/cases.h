@@ -1,6 +1,7 @@
 // Seeded random rows and requests, with the awkward ones well represented.
 #pragma once
 
+#include <functional>
 #include <random>
 
 #include "rig.h"
@@ -39,6 +40,15 @@ class Cases {
  private:
   std::mt19937_64 random_;
 };
+
+/// One field of each request.
+template <class Field>
+auto columnOf(const std::vector<Request>& requests, Field field) {
+  std::vector<std::remove_cvref_t<std::invoke_result_t<Field, const Request&>>> values;
+  values.reserve(requests.size());
+  for (const Request& request : requests) values.push_back(std::invoke(field, request));
+  return values;
+}
 
 /// The arguments of a stateless call that draws for each row as its request would.
 SampleParams paramsOf(Rig& rig, const std::vector<Request>& requests, int32_t vocab_size);

@@ -23,7 +23,7 @@ bool Result::operator==(const Result& other) const {
   return token == other.token && status == other.status && stop_word == other.stop_word &&
          sameBits(logprob, other.logprob) && sameBits(cum_logprob, other.cum_logprob) &&
          rank == other.rank && sameBits(sampled_logprob, other.sampled_logprob) &&
-         kept_size == other.kept_size && top_ids == other.top_ids &&
+         kept_size == other.kept_size && top_ids == other.top_ids && parent == other.parent &&
          std::ranges::equal(top_logprobs, other.top_logprobs, sameBits);
 }
 
@@ -49,6 +49,7 @@ Results download(const Outputs& outputs, size_t rows, Stream stream) {
   take(&Result::rank, outputs.ranks);
   take(&Result::sampled_logprob, outputs.sampled_logprobs);
   take(&Result::kept_size, outputs.kept_sizes);
+  if (outputs.parents) take(&Result::parent, outputs.parents);
   if (!outputs.top_ids) return results;
   const Ids ids = toVector<int32_t>(outputs.top_ids, stream);
   const Row logprobs = toVector<float>(outputs.top_logprobs, stream);
@@ -116,6 +117,7 @@ Outputs Rig::outputs(size_t rows, int32_t top_width) {
   const auto floats = [&](size_t count) { return put(Row(count, -kPattern)); };
   Outputs all{ints(rows),   ints(rows), ints(rows),   floats(rows),
               floats(rows), ints(rows), floats(rows), ints(rows)};
+  all.parents = ints(rows);
   if (top_width > 0) {
     all.top_ids = ints(top.elements()).view(top);
     all.top_logprobs = floats(top.elements()).view(top);

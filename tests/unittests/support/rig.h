@@ -36,6 +36,7 @@ struct Result {
   int32_t kept_size;
   Ids top_ids;
   Row top_logprobs;
+  int32_t parent;
 
   /// Bit for bit.
   bool operator==(const Result& other) const;

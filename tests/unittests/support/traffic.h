@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <numeric>
 
@@ -33,6 +34,8 @@ class Traffic {
       : cases_(cases), config_(std::move(config)), decoders_(std::move(decoders)) {}
 
   std::map<int32_t, ModelSlot> slots;
+  /// Applied to each new request.
+  std::function<void(Request&)> adjust = [](Request&) {};
 
   bool running(int32_t slot) const {
     return slots.at(slot).ending(config_.max_length).first == Status::kRunning;
@@ -77,7 +80,8 @@ class Traffic {
   }
 
   void add() {
-    const Request request = cases_.request(config_.vocab_size, config_.max_length);
+    Request request = cases_.request(config_.vocab_size, config_.max_length);
+    adjust(request);
     const int32_t slot = lowestFree();
     for (DecodeLayer* decoder : decoders_)
       EXPECT_EQ(decoder->add(request, config_.stream).index, slot);

@@ -33,8 +33,8 @@ void drawOnCpu(const Job& job, int32_t thread_limit, std::byte* scratch) {
     job.prepare(row, plan);
     job.template open<OneWorker>(row, plan);
     std::byte* own = scratch + thread * Row::scratchBytes(logits.vocab_size);
-    job.template close<OneWorker>(row, plan,
-                                  drawRow(logits.row(row), logits.vocab_size, plan, own));
+    closeRow<OneWorker>(job, row, plan, drawRow(logits.row(row), logits.vocab_size, plan, own),
+                        own);
   };
   const int32_t threads = threadsFor(logits, thread_limit);
   if (threads == 1) {

@@ -129,6 +129,21 @@ HWY_INLINE uint32_t bitsOfMask(D tag, hn::Mask<D> lanes) {
   return bytes[0] | uint32_t{bytes[1]} << 8;
 }
 
+/// Edits the values of the tokens from `first` on that one word of marks covers.
+HWY_INLINE void applyWord(const Edits& edits, const Penalties& penalties, uint32_t word,
+                          int32_t first, float* values) {
+  const uint32_t look_ups = TokenMarks::lookUpsIn(word);
+  const uint32_t codes = word & ~(look_ups * TokenMarks::kLookUp);
+#pragma omp simd simdlen(8)
+  for (int32_t i = 0; i < TokenMarks::kPerWord; ++i) {
+    values[i] = penalties.apply(values[i], TokenMarks::codeAt(codes, i));
+  }
+  for (uint32_t left = look_ups; left != 0; left &= left - 1) {
+    const int32_t i = std::countr_zero(left) / 4;
+    values[i] = edits.marks.lookUp(values[i], first + i, penalties, edits.pending);
+  }
+}
+
 void applyMarks(const Edits& edits, int32_t first, Tile& tile) {
   constexpr int32_t kPerWord = TokenMarks::kPerWord;
   const uint32_t* words = edits.marks.codes + first / kPerWord;
@@ -151,17 +166,14 @@ void applyMarks(const Edits& edits, int32_t first, Tile& tile) {
   for (uint32_t marked = ~unmarked; marked != 0; marked &= marked - 1) {
     const int32_t at = std::countr_zero(marked);
     float* values = tile.at + ptrdiff_t{at} * kPerWord;
-    const uint32_t look_ups = TokenMarks::lookUpsIn(words[at]);
-    const uint32_t codes = words[at] & ~(look_ups * TokenMarks::kLookUp);
-#pragma omp simd simdlen(8)
-    for (int32_t i = 0; i < kPerWord; ++i) {
-      values[i] = penalties.apply(values[i], TokenMarks::codeAt(codes, i));
+    if (!edits.pivot.found) {
+      applyWord(edits, penalties, words[at], first + at * kPerWord, values);
+      continue;
     }
-    for (uint32_t left = look_ups; left != 0; left &= left - 1) {
-      const int32_t i = std::countr_zero(left) / 4;
-      values[i] =
-          edits.marks.lookUp(values[i], first + at * kPerWord + i, penalties, edits.pending);
-    }
+    float logprobs[kPerWord];
+    for (int32_t i = 0; i < kPerWord; ++i) logprobs[i] = edits.pivot.logprob(values[i]);
+    applyWord(edits, penalties, words[at], first + at * kPerWord, logprobs);
+    for (int32_t i = 0; i < kPerWord; ++i) values[i] = edits.pivot.moved(values[i], logprobs[i]);
   }
 }
 

@@ -7,16 +7,17 @@
 
 #include "kernels/draw/cpu/draw.h"
 #include "kernels/draw/decide.h"
+#include "kernels/draw/short_list.h"
 
 namespace tokendraw::kernels::cpu {
 
 size_t Row::scratchBytes(int32_t vocab_size) {
   constexpr size_t kPerTile =
       kTileSize * sizeof(Rank) + 2 * sizeof(TileSummary) + sizeof(RoughTileClock) + sizeof(float);
-  return kPerTile * tileCount(vocab_size);
+  return larger(kPerTile * tileCount(vocab_size), kHandoverScratchBytes);
 }
 
-Row::Row(Floats logits, int32_t vocab_size, const RowPlan& plan, Needs needs, std::byte* scratch)
+Row::Row(Floats logits, int32_t vocab_size, RowPlan& plan, Needs needs, std::byte* scratch)
     : loops_(loops()),
       plan_(plan),
       needs_(needs),
@@ -45,7 +46,7 @@ void Row::summarise(int32_t tile) {
     summaries(View::kRaw)[tile] = summary;
   }
   // No mask may hide an invalid logit.
-  if (needs_.any(Needs::kEdits) && summary.maximum < kInfinity) {
+  if (needs_.any(Needs::kEdits) && !needs_.any(Needs::kPivot) && summary.maximum < kInfinity) {
     edit(tile, values);
     summary.maximum = loops_.maximum(values);
   }
@@ -74,6 +75,15 @@ void Row::edit(int32_t tile, Tile& values) const {
     loops_.mask(edits.mask + first / kMaskWordBits, maskWords(tokensIn(tile)), values);
   }
   if (edits.marks.codes != nullptr) loops_.apply_marks(edits, first, values);
+}
+
+void Row::pivot(Pivot pivot) {
+  plan_.edits.pivot = pivot;
+  Tile values;
+  for (int32_t tile = 0; tile < tiles_; ++tile) {
+    load(View::kProcessed, tile, values);
+    summaries_[tile].maximum = loops_.maximum(values);
+  }
 }
 
 template <class Visit>
@@ -234,34 +244,23 @@ Rank Row::cutByCount(float top, int32_t count) {
   return list_[list(View::kProcessed, top, count) - 1];
 }
 
-Tally Row::listPrefix(int32_t count, Rank floor, Scale scale, Mass goal) const {
-  Tally kept{};
-  for (; kept.count < count && kept.mass < goal && list_[kept.count] >= floor; ++kept.count) {
-    kept.mass += scale.weight(valueOf(list_[kept.count]));
-  }
-  return kept;
-}
-
 Cut Row::cutByMass(Rank floor, Scale scale, Mass goal) {
   const int32_t found = collect(View::kProcessed, floor, vocab_size_);
   sortList(found);
-  const Tally kept = listPrefix(found, floor, scale, goal);
+  const Tally kept = prefixOfList(list_, found, floor, goal,
+                                  [&](int32_t i) { return scale.weight(valueOf(list_[i])); });
   return {list_[kept.count - 1], kept};
 }
 
 Tally Row::trimList(int32_t count, Rank floor, Scale scale, float top_p) const {
-  const Mass total = top_p < 1 ? listPrefix(count, kUnmasked, scale, ~Mass{0}).mass : 0;
-  return listPrefix(count, floor, scale, nucleusGoal(top_p, total));
+  return kernels::trimList(list_, count, floor, top_p,
+                           [&](int32_t i) { return scale.weight(valueOf(list_[i])); });
 }
 
 Rank Row::raceList(int32_t count, Scale scale) const {
-  Contender best;
-  for (const Rank rank : std::span(list_, count)) {
-    const float score =
-        roughScore(scale.log2Weight(valueOf(rank)), plan_.clocks.rough(tokenOf(rank)));
-    best.meet({rank, score}, plan_.clocks, plan_.sampling.temperature);
-  }
-  return best.rank;
+  return list_[kernels::raceList(
+      list_, count, plan_.clocks, plan_.sampling.temperature,
+      [&](int32_t i) { return listedScore(list_[i], scale, plan_.clocks); })];
 }
 
 Draw drawRow(Floats logits, int32_t vocab_size, RowPlan& plan, std::byte* scratch) {
@@ -270,11 +269,11 @@ Draw drawRow(Floats logits, int32_t vocab_size, RowPlan& plan, std::byte* scratc
     plan.bans.merge<OneWorker>(plan.edits.mask, vocab_size);
     plan.edits.mask = plan.bans.merged_mask;
   }
-  const Needs needs(plan, plan.edited());
+  Needs needs(plan, plan.edited());
+  if (plan.handover != Handover::kNone) needs.addHandover(plan);
   Row row(logits, vocab_size, plan, needs, scratch);
-  const Rank peak = row.peak(View::kProcessed);
-  if (const Status status = statusOfRow(valueOf(peak)); status != Status::kRunning) return {status};
-  return report(row, needs, peak, choose(row, plan.sampling, needs, peak));
+  return report(row, needs, row.peak(View::kProcessed),
+                [&](Rank peak) { return choose(row, plan.sampling, needs, peak); });
 }
 
 }  // namespace tokendraw::kernels::cpu

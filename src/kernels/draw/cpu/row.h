@@ -11,11 +11,12 @@ class Row {
  public:
   static constexpr bool kQuick = false;
   static constexpr bool kSecondTry = false;
+  static constexpr bool kEdits = true;
 
   static size_t scratchBytes(int32_t vocab_size);
 
   /// Reads the row. `scratch` is aligned for a `Rank`.
-  Row(Floats logits, int32_t vocab_size, const RowPlan& plan, Needs needs, std::byte* scratch);
+  Row(Floats logits, int32_t vocab_size, RowPlan& plan, Needs needs, std::byte* scratch);
 
   const RowPlan& plan() const { return plan_; }
   int32_t vocabSize() const { return vocab_size_; }
@@ -24,6 +25,7 @@ class Row {
   static int32_t writerIndex() { return 0; }
   static int32_t writerCount() { return 1; }
 
+  void pivot(Pivot pivot);
   Rank peak(View view) const;
   Rank best(Rank peak);
   Mass totalMass(View view, Scale scale) const;
@@ -42,6 +44,7 @@ class Row {
 
   int32_t list(View view, float top, int32_t count);
   Rank listed(int32_t i) const { return list_[i]; }
+  const Rank* listStart() const { return list_; }
   Tally trimList(int32_t count, Rank floor, Scale scale, float top_p) const;
   Rank raceList(int32_t count, Scale scale) const;
 
@@ -61,10 +64,9 @@ class Row {
   void sortList(int32_t count);
   /// Lists a floor's tokens, unsorted. It may drop any that are not among the best `most`.
   int32_t collect(View view, Rank floor, int32_t most);
-  Tally listPrefix(int32_t count, Rank floor, Scale scale, Mass goal) const;
 
   const Loops& loops_;
-  const RowPlan& plan_;
+  RowPlan& plan_;
   Needs needs_;
   Floats logits_;
   int32_t vocab_size_;

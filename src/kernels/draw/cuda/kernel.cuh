@@ -20,20 +20,23 @@ template <class Reader, class Job>
 __device__ __noinline__ void finishRow(const Job& job, Rank peak, Choice choice) {
   FullRow<Reader> row;
   const RowPlan& plan = row.plan();
-  const Needs needs = workspace().needs;
-  Draw draw;
-  draw.status = plan.status == Status::kRunning ? statusOfRow(valueOf(peak)) : plan.status;
-  if (draw.status == Status::kRunning) {
-    if (choice.winner == kNoToken) choice = chooseFully<Reader>(peak);
-    draw = report(row, needs, peak, choice);
+  Draw draw{plan.status};
+  if (plan.status == Status::kRunning) {
+    draw = report(row, workspace().needs, peak, [&](Rank found) {
+      return choice.winner != kNoToken ? choice : chooseFully<Reader>(found);
+    });
+    // Closing changes state that the rest of the team may still be reading.
+    if (Job::kEdits && workspace().team_size > 1) clusterSync();
   }
-  if (clusterRank() == 0) job.template close<BlockWorkers>(clusterIndex(), plan, draw);
+  static_assert(sizeof(Workspace::list) >= kHandoverScratchBytes);
+  if (clusterRank() == 0) closeRow<BlockWorkers>(job, clusterIndex(), plan, draw, workspace().list);
 }
 
 template <class Job>
 TD_SHARED void deriveNeeds() {
   Workspace& space = workspace();
-  const Needs needs(space.plan, Job::kEdits && space.plan.edited());
+  Needs needs(space.plan, Job::kEdits && space.plan.edited());
+  if (Job::kEdits && space.plan.handover != Handover::kNone) needs.addHandover(space.plan);
   space.needs = needs;
   space.team_size = needs.any(Needs::kWideLooks) ? clusterSize() : 1;
 }
@@ -83,7 +86,8 @@ __global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ 
   if (token < 0) {
     QuickRow<RowReader> quick(shape);
     const Rank peak = quick.peak(View::kProcessed);
-    const bool drawable = statusOfRow(valueOf(peak)) == Status::kRunning;
+    const bool drawable = statusOfRow(valueOf(peak)) == Status::kRunning &&
+                          !(Job::kEdits && needs.any(Needs::kPivot));
     const Choice choice = drawable ? choose(quick, sampling, needs, peak) : Choice();
     if (choice.winner == kNoToken || needs.any(Needs::kReport))
       return finishRow<Compact>(job, peak, choice);

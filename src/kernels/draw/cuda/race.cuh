@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/draw/cuda/look.cuh"
+#include "kernels/draw/short_list.h"
 
 namespace tokendraw::kernels::cuda {
 
@@ -18,8 +19,7 @@ struct ListedField {
   template <class Enter>
   TD_SHARED void visit(int i, Enter enter) const {
     const Rank rank = workspace().list[i];
-    const float clock = workspace().plan.clocks.rough(tokenOf(rank));
-    enter(valueOf(rank), tokenOf(rank), roughScore(scale.log2Weight(valueOf(rank)), clock));
+    enter(valueOf(rank), tokenOf(rank), listedScore(rank, scale, workspace().plan.clocks));
   }
 };
 

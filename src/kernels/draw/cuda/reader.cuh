@@ -66,15 +66,28 @@ TD_SHARED void applyMask(Values& values, uint32_t allowed) {
   }
 }
 
+template <bool kMayPivot>
 TD_SHARED Values applyEdits(Values values, int group, GroupEdits edits) {
   if (workspace().plan.edits.shared_bias.data != nullptr)
     values = addSharedBias(values, workspace().row.vocab_size, group);
   applyMask(values, edits.allowed);
-  return edits.codes != 0 ? applyMarks(values, group, edits.codes) : values;
+  if (edits.codes == 0) return values;
+  const Pivot& pivot = workspace().plan.edits.pivot;
+  Values edited = values;
+  if (kMayPivot && pivot.found) {
+#pragma unroll
+    for (float& value : edited.at) value = pivot.logprob(value);
+  }
+  edited = applyMarks(edited, group, edits.codes);
+  if (kMayPivot && pivot.found) {
+#pragma unroll
+    for (int i = 0; i < kPerLane; ++i) edited.at[i] = pivot.moved(values.at[i], edited.at[i]);
+  }
+  return edited;
 }
 
 TD_SHARED_RARE Values callEdits(Values values, int group, GroupEdits edits) {
-  return applyEdits(values, group, edits);
+  return applyEdits<true>(values, group, edits);
 }
 
 /// A call spills the quick path's registers, and a copy in every look doubles the kernel.
@@ -201,7 +214,7 @@ class Reader {
 #pragma unroll
     for (int n = 0; n < kCount; ++n) {
       values.at[n] = kEditing == Editing::kInline
-                         ? applyEdits(values.at[n], groups.at[n], loaded.edits.at[n])
+                         ? applyEdits<false>(values.at[n], groups.at[n], loaded.edits.at[n])
                          : callEdits(values.at[n], groups.at[n], loaded.edits.at[n]);
     }
     return values;

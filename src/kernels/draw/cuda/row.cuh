@@ -14,6 +14,7 @@ class QuickRow {
  public:
   static constexpr bool kQuick = true;
   static constexpr bool kSecondTry = false;
+  static constexpr bool kEdits = Reader::kEdits;
 
   TD_SHARED explicit QuickRow(const RowShape& shape) : shape_(shape) {}
 
@@ -89,6 +90,22 @@ struct FullRow : QuickRow<Reader> {
     return clusterRank() == 0 ? threadIndex() : kLargestInt;
   }
   TD_SHARED static int32_t writerCount() { return kThreads; }
+  TD_SHARED static const Rank* listStart() { return workspace().list; }
+
+  /// The streaming pass left a mass other than 0 for the tiles whose maximum the pivot may move.
+  static __device__ __noinline__ void pivot(Pivot pivot) {
+    Workspace& space = workspace();
+    if (threadIndex() == 0) space.plan.edits.pivot = pivot;
+    __syncthreads();
+    const auto stale = [&](int tile) { return space.summaries()[tile].processed.mass != 0; };
+    const auto mend = [&](int first, const Values& values) {
+      const float maximum = warpMaximum(values.maximum());
+      if (laneIndex() == 0 && first < space.row.vocab_size)
+        space.summaries()[tileOf(first)].processed.maximum = maximum;
+    };
+    lookAtTiles<2>(Reader(space.row, View::kProcessed), stale, mend);
+    __syncthreads();
+  }
 
   TD_SHARED static int32_t unmaskedCount() {
     const bool reported = threadIndex() < clusterSize() * kWarps;

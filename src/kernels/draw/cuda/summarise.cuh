@@ -126,9 +126,10 @@ class StreamingPass {
   }
 
   /// Applies the edits and returns the tiles' maxima. Unless `all`, those alone are right.
+  /// Bit n of `marked` says whether marks had a part in the n-th.
   TD_SHARED static Maxima edit(const Reader& reader, Several<Values, kBatch>& values,
                                const Groups& groups, const Several<GroupEdits, kBatch>& edits,
-                               const Maxima& raw, bool all) {
+                               const Maxima& raw, bool all, uint32_t& marked) {
     reader.biasAndMask(values, groups, edits);
     // No mask may hide an invalid logit.
     const auto lane_maximum = [&](int n) {
@@ -145,6 +146,7 @@ class StreamingPass {
 #pragma unroll
     for (int n = 0; n < kBatch; ++n) {
       if (!stale[n]) continue;
+      marked |= 1U << n;
       values.at[n] = applyMarks(values.at[n], groups.at[n], edits.at[n].codes);
       maxima.at[n] = warpMaximum(lane_maximum(n));
     }
@@ -187,11 +189,14 @@ class StreamingPass {
                      return tileMass(values.at[n], {maxima.at[n], Scale::factorFor(1)});
                    })};
       }
+      uint32_t marked = 0;
       if (kEdited) {
         maxima = edit(reader, values, groups, edits, lane_maxima,
-                      needs.any(Needs::kMass) || reader.marksRaise());
+                      needs.any(Needs::kMass) || reader.marksRaise(), marked);
       }
       own.processed = {ownOf(maximum), own.raw.mass};
+      if (kEdited && needs.any(Needs::kPivot))
+        own.processed.mass = marked >> laneIndex() % kBatch & 1;
       if (needs.any(Needs::kMass) && !needs.any(Needs::kRawIsProcessed)) {
         own.processed.mass =
             needs.any(Needs::kExactMass)
