@@ -29,6 +29,7 @@ endfunction()
 add_extension(tokendraw_python _native tokendraw::tokendraw
   native/accept_tokens.cpp
   native/arrays.cpp
+  native/beams.cpp
   native/compaction.cpp
   native/decoder.cpp
   native/module.cpp

@@ -94,6 +94,7 @@ typedef struct td_outputs {
   int32_t* kept_sizes;
   int32_t* top_ids;
   float* top_logprobs;
+  int32_t* parents;
 } td_outputs;
 
 /* The stateless calls. */
@@ -188,6 +189,9 @@ typedef struct td_decoder_config {
   int32_t max_drafts;
 } td_decoder_config;
 
+typedef int32_t td_early_stopping;
+enum { TD_EARLY_STOPPING_FALSE = 0, TD_EARLY_STOPPING_TRUE = 1, TD_EARLY_STOPPING_NEVER = 2 };
+
 typedef struct td_request {
   size_t size;
   td_ids prompt;
@@ -210,12 +214,16 @@ typedef struct td_request {
   int32_t max_new_tokens;
   bool logprobs;
   int32_t top_logprobs;
+  int32_t beam_width;
+  float length_penalty;
+  td_early_stopping early_stopping;
+  float diversity_rate;
 } td_request;
 
 typedef struct td_step_inputs {
   size_t size;
   td_logits logits;
-  const int32_t* slots; /**< One per row. */
+  const int32_t* slots; /**< One per row. A beam search fills `beam_width` consecutive rows. */
   /** Null, or [mask_count, mask_pitch] words: bit t % 32 of word t / 32 allows token t. */
   const uint32_t* mask;
   int32_t mask_count;
@@ -256,6 +264,44 @@ td_result td_decoder_state(const td_decoder* decoder, int32_t slot, td_stream st
                            td_slot_state* state, int32_t* tokens, size_t capacity);
 td_result td_decoder_seed(const td_decoder* decoder, int32_t slot, uint64_t* seed);
 td_result td_decoder_free_slots(const td_decoder* decoder, int32_t* count);
+
+/* Beam search. */
+
+/** Room in host memory for a search's best sequences. Each array may be null. */
+typedef struct td_hypotheses {
+  size_t size;
+  int32_t rows;    /**< The room in each array; `beam_width` is enough. */
+  int32_t columns; /**< Of `tokens` and `logprobs`; `max_new_tokens` is enough. */
+  int32_t count;   /**< Out: how many rows are written. */
+  int32_t longest; /**< Out: the largest length. */
+  int32_t* lengths;
+  int32_t* tokens; /**< [rows, columns], written as far as each length. */
+  float* logprobs; /**< The same. */
+  float* cum_logprobs;
+  float* scores;
+  td_status* status;
+  int32_t* stop_words;
+} td_hypotheses;
+
+/** Waits for `stream`, and writes the best first. It is refused if an array has too little room. */
+td_result td_decoder_hypotheses(const td_decoder* decoder, int32_t slot, td_stream stream,
+                                td_hypotheses* hypotheses);
+
+typedef struct td_cache_indirection_args {
+  size_t size;
+  td_device device;
+  int32_t rows;
+  int32_t max_length;
+  const int32_t* source;    /**< [rows, max_length], as it was before the step. */
+  int32_t* target;          /**< [rows, max_length], out. */
+  const int32_t* slots;     /**< [rows], as the step had them. */
+  const int32_t* parents;   /**< [rows], from the step. */
+  const int32_t* positions; /**< [rows]: the position of each row's new token. */
+  int32_t* error;           /**< Null, or [1], out. */
+} td_cache_indirection_args;
+
+/** Gives each beam its parent's row, with its own index at its position. */
+td_result td_update_cache_indirection(const td_cache_indirection_args* args, td_stream stream);
 
 /* Speculative decoding. A call has n requests, each with room for K = `draft_width` drafts. Masks
  * are as in `td_step_inputs`. The decoder's three calls never wait, and can be captured. */

@@ -10,6 +10,7 @@ void startModule();
 void bindSample(nb::module_& module);
 void bindDecoder(nb::module_& module);
 void bindAcceptTokens(nb::module_& module);
+void bindBeams(nb::module_& module);
 void bindCompaction(nb::module_& module);
 void bindArrays(nb::module_& module);
 

@@ -13,6 +13,15 @@ namespace {
 
 using nb::handle;
 
+EarlyStopping toEarlyStopping(handle value) {
+  if (value.is(Py_False)) return EarlyStopping::kFalse;
+  if (value.is(Py_True)) return EarlyStopping::kTrue;
+  if (!nb::isinstance<nb::str>(value)) refuseType("early_stopping", "a bool or 'never'", value);
+  if (value.equal(nb::str("never"))) return EarlyStopping::kNever;
+  refuseValue("early_stopping",
+              std::string("must be False, True or 'never', got ") + nb::repr(value).c_str());
+}
+
 Request toRequest(handle source) {
   if (!nb::isinstance(source, nb::module_::import_("tokendraw._request").attr("Request"))) {
     refuseType("request", "a tokendraw.Request", source);
@@ -50,6 +59,10 @@ Request toRequest(handle source) {
                                .value_or(request.max_new_tokens);
   request.logprobs = toNumber<int32_t>("logprobs", source.attr("logprobs")) != 0;
   read("top_logprobs", request.top_logprobs);
+  read("beam_width", request.beam_width);
+  read("length_penalty", request.length_penalty);
+  request.early_stopping = toEarlyStopping(source.attr("early_stopping"));
+  read("diversity_rate", request.diversity_rate);
   return request;
 }
 
@@ -197,6 +210,22 @@ class Decoder {
 
   std::vector<int32_t> tokens(handle slot, handle stream) { return state(slot, stream).tokens; }
 
+  nb::list hypotheses(handle slot, handle stream) {
+    const Slot target = toSlot(slot);
+    const nb::object type = nb::module_::import_("tokendraw._hypothesis").attr("Hypothesis");
+    nb::list best;
+    for (const Hypothesis& found :
+         onStream(stream, [&](Stream on) { return layer_->hypotheses(target, on); })) {
+      const nb::object pair = type(found.tokens, found.score);
+      pair.attr("logprobs") = found.logprobs;
+      pair.attr("cum_logprob") = found.cum_logprob;
+      pair.attr("status") = found.status;
+      pair.attr("stop_word") = found.stop_word;
+      best.append(pair);
+    }
+    return best;
+  }
+
   uint64_t seed(handle slot) {
     return locked([&, target = toSlot(slot)] { return layer_->seed(target); });
   }
@@ -299,6 +328,8 @@ void bindDecoder(nb::module_& module) {
            "The request's progress. Waits for the stream.")
       .def("tokens", &Decoder::tokens, slot, nb::kw_only(), stream,
            "The ids generated so far. Waits for the stream.")
+      .def("hypotheses", &Decoder::hypotheses, slot, nb::kw_only(), stream,
+           "A beam search's (ids, score) pairs, best first. Waits for the stream.")
       .def("seed", &Decoder::seed, slot, "The request's seed, given or fresh.")
       .def("free_slots", &Decoder::freeSlots, "How many more requests fit.")
       .def_prop_ro("device", &Decoder::device);

@@ -17,6 +17,7 @@ void bindModule(nb::module_& module) {
   bindSample(module);
   bindDecoder(module);
   bindAcceptTokens(module);
+  bindBeams(module);
   bindCompaction(module);
   bindArrays(module);
 }

@@ -22,7 +22,7 @@ struct Field {
   }
 };
 
-constexpr std::array<Field, 10> kFields{{
+constexpr std::array<Field, 11> kFields{{
     {"tokens", &Outputs::tokens, DataType::kInt32, Group::kAlways},
     {"position_status", &Outputs::status, DataType::kInt32, Group::kAlways},
     {"stop_words", &Outputs::stop_words, DataType::kInt32, Group::kDetails},
@@ -31,6 +31,7 @@ constexpr std::array<Field, 10> kFields{{
     {"ranks", &Outputs::ranks, DataType::kInt32, Group::kDetails},
     {"sampled_logprobs", &Outputs::sampled_logprobs, DataType::kFp32, Group::kDetails},
     {"kept_sizes", &Outputs::kept_sizes, DataType::kInt32, Group::kDetails},
+    {"parents", &Outputs::parents, DataType::kInt32, Group::kDetails},
     {"top_ids", &Outputs::top_ids, DataType::kInt32, Group::kTop},
     {"top_logprobs", &Outputs::top_logprobs, DataType::kFp32, Group::kTop},
 }};

@@ -1,5 +1,6 @@
 """Logits in, tokens out: sampling, penalties, bans and stops in one read of the logits."""
 
+from tokendraw._hypothesis import Hypothesis
 from tokendraw._native import (
     ContextDups,
     Decoder,
@@ -16,6 +17,7 @@ from tokendraw._native import (
     score,
     uncompact_caches,
     uncompact_outputs,
+    update_cache_indirection,
 )
 from tokendraw._request import Request
 from tokendraw._tensor_ops import (
@@ -29,6 +31,7 @@ from tokendraw._tensor_ops import (
 __all__ = [
     "ContextDups",
     "Decoder",
+    "Hypothesis",
     "Outputs",
     "Request",
     "SlotState",
@@ -48,4 +51,5 @@ __all__ = [
     "triangular_solve",
     "uncompact_caches",
     "uncompact_outputs",
+    "update_cache_indirection",
 ]

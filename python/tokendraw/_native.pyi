@@ -2,6 +2,7 @@ import enum
 from collections.abc import Sequence
 from typing import Any, SupportsFloat, SupportsIndex, TypeAlias, final
 
+from tokendraw._hypothesis import Hypothesis
 from tokendraw._request import Array, Ids, Request
 
 _Floats: TypeAlias = SupportsFloat | Sequence[SupportsFloat] | Array
@@ -49,6 +50,8 @@ class Outputs:
     def sampled_logprobs(self) -> Any: ...
     @property
     def kept_sizes(self) -> Any: ...
+    @property
+    def parents(self) -> Any: ...
     @property
     def top_ids(self) -> Any: ...
     @property
@@ -157,6 +160,7 @@ class Decoder:
     ) -> Outputs: ...
     def state(self, slot: SupportsIndex, *, stream: _Stream = None) -> SlotState: ...
     def tokens(self, slot: SupportsIndex, *, stream: _Stream = None) -> list[int]: ...
+    def hypotheses(self, slot: SupportsIndex, *, stream: _Stream = None) -> list[Hypothesis]: ...
     def seed(self, slot: SupportsIndex) -> int: ...
     def free_slots(self) -> int: ...
 
@@ -201,6 +205,16 @@ def accept_tokens(
     finished: Array,
     finished_sum: Array,
     bad_rows: Array | None = None,
+    stream: _Stream = None,
+) -> None: ...
+def update_cache_indirection(
+    *,
+    source: _Table,
+    target: Array,
+    slots: _Indices,
+    parents: _Indices,
+    positions: _Indices,
+    error: Array | None = None,
     stream: _Stream = None,
 ) -> None: ...
 def find_context_dups(

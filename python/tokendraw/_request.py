@@ -1,6 +1,6 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, SupportsIndex, TypeAlias
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
 
 
 class Array(Protocol):
@@ -47,3 +47,10 @@ class Request:
     """Report the token's log-probabilities, its rank and the size of the kept set."""
     top_logprobs: int = 0
     """Also list this many of the best tokens. Implies `logprobs`."""
+
+    beam_width: int = 1
+    """Above 1, a beam search, which takes this many slots and allows no temperature or filter."""
+    length_penalty: float = 1.0
+    early_stopping: bool | Literal["never"] = False
+    diversity_rate: float = 0.0
+    """Times the parent's beam index, it is added to a candidate's sum for ranking alone."""

@@ -66,6 +66,8 @@ def generate(
         raise ValueError("max_new_tokens must be set in every request")
     if any(torch.as_tensor(ids).numel() for each in requests for ids in (each.prompt, each.output)):
         raise ValueError("prompt and output must be empty: the tokens come from input_ids")
+    if any(each.beam_width != 1 for each in requests):
+        raise ValueError("beam_width must be 1: a beam search needs a loop of its own")
 
     config = model.generation_config
     ends = [] if config.eos_token_id is None else torch.tensor(config.eos_token_id).ravel().tolist()

@@ -1,4 +1,5 @@
 target_sources(tokendraw PRIVATE
+  beams.cpp
   compaction.cpp
   decoder.cpp
   edge.cpp

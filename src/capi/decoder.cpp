@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <string>
 
+#include "capi/beams.h"
 #include "capi/edge.h"
 #include "capi/request.h"
 #include "capi/views.h"
@@ -249,6 +250,13 @@ td_result td_decoder_state(const td_decoder* decoder, int32_t slot, td_stream st
                 .stop_word = found.stop_word,
                 .cum_logprob = found.cum_logprob});
     if (tokens != nullptr) std::ranges::copy(found.tokens, tokens);
+  });
+}
+
+td_result td_decoder_hypotheses(const td_decoder* decoder, int32_t slot, td_stream stream,
+                                td_hypotheses* hypotheses) {
+  return guarded([&] {
+    writeHypotheses(required("decoder", decoder).layer.hypotheses({slot}, stream), hypotheses);
   });
 }
 

@@ -37,14 +37,20 @@ auto spanOf(const char* name, const List& list) {
   return std::span(list.data, list.count);
 }
 
-/// The size that a struct had in the first release. When one grows, specialise this for it.
+/// The size that a struct had in the first release. When one grows, specialise this for it. A new
+/// field must not lie in the old tail padding, which an old caller counts in its size.
 template <class Struct>
 inline constexpr size_t kFirstSize = sizeof(Struct);
 template <>
 inline constexpr size_t kFirstSize<td_decoder_config> = offsetof(td_decoder_config, max_drafts);
+template <>
+inline constexpr size_t kFirstSize<td_request> = offsetof(td_request, beam_width);
+template <>
+inline constexpr size_t kFirstSize<td_outputs> = offsetof(td_outputs, parents);
 
 template <class Struct>
 void requireSize(const char* name, size_t size) {
+  static_assert(kFirstSize<Struct> % alignof(Struct) == 0, "a new field lies in old tail padding");
   require(size >= kFirstSize<Struct>, name, ".size must be at least ", kFirstSize<Struct>, ", got ",
           size);
   require(size <= sizeof(Struct), name, ".size is ", size, ", and this version of the library has ",

@@ -20,6 +20,10 @@ void copyScalars(const From& from, To& to) {
   to.max_new_tokens = from.max_new_tokens;
   to.logprobs = from.logprobs;
   to.top_logprobs = from.top_logprobs;
+  to.beam_width = from.beam_width;
+  to.length_penalty = from.length_penalty;
+  to.early_stopping = static_cast<decltype(to.early_stopping)>(from.early_stopping);
+  to.diversity_rate = from.diversity_rate;
 }
 
 td_request defaultRequest() {
@@ -43,6 +47,9 @@ std::vector<std::vector<int32_t>> toWords(const char* name, td_words list) {
 
 Request toRequest(const td_request* source) {
   const td_request given = readSized("request", source, defaultRequest());
+  require(given.early_stopping >= TD_EARLY_STOPPING_FALSE &&
+              given.early_stopping <= TD_EARLY_STOPPING_NEVER,
+          "early_stopping must be a TD_EARLY_STOPPING_ value, got ", given.early_stopping);
   Request request{.prompt = toIds("prompt", given.prompt),
                   .output = toIds("output", given.output),
                   .bad_words = toWords("bad_words", given.bad_words),

@@ -61,7 +61,8 @@ Outputs toOutputs(const td_outputs* given, Place place) {
           .sampled_logprobs = {place, column, arrays.sampled_logprobs},
           .kept_sizes = {place, column, arrays.kept_sizes},
           .top_ids = {place, table, arrays.top_ids},
-          .top_logprobs = {place, table, arrays.top_logprobs}};
+          .top_logprobs = {place, table, arrays.top_logprobs},
+          .parents = {place, column, arrays.parents}};
 }
 
 td_outputs fromOutputs(const Outputs& outputs) {
@@ -77,7 +78,8 @@ td_outputs fromOutputs(const Outputs& outputs) {
           .sampled_logprobs = outputs.sampled_logprobs.data<float>(),
           .kept_sizes = outputs.kept_sizes.data<int32_t>(),
           .top_ids = outputs.top_ids.data<int32_t>(),
-          .top_logprobs = outputs.top_logprobs.data<float>()};
+          .top_logprobs = outputs.top_logprobs.data<float>(),
+          .parents = outputs.parents.data<int32_t>()};
 }
 
 Allocators::Allocators(Device device, const td_allocator& given, const td_allocator& given_host)

@@ -1,5 +1,6 @@
 add_executable(capi_tests
   ../unittests/support/rig.cpp
+  beams_test.cpp
   compaction_test.cpp
   decoder_test.cpp
   edge_test.cpp

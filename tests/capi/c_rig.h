@@ -57,6 +57,7 @@ inline td_outputs inC(const Outputs& all) {
   point(outputs.kept_sizes, all.kept_sizes);
   point(outputs.top_ids, all.top_ids);
   point(outputs.top_logprobs, all.top_logprobs);
+  point(outputs.parents, all.parents);
   return outputs;
 }
 

@@ -65,7 +65,7 @@ TEST(CEdge, RefusesBadRequests) {
   const td_ids null_word{nullptr, 2};
   const td_bias twice[] = {{1, 1}, {1, 2}};
   const int32_t id = 0;
-  refused("request.size must be at least", [](auto& request) { request.size -= 4; });
+  refused("request.size must be at least", [](auto& request) { request.size = 164; });
   refused("this version of the library", [](auto& request) { request.size += 8; });
   refused("temperature", [](auto& request) { request.temperature = -1; });
   refused("prompt has a count", [&](auto& request) { request.prompt = {&id, SIZE_MAX}; });

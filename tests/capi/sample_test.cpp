@@ -78,7 +78,8 @@ TEST_P(CSample, RefusalsNameTheField) {
   refused("params.size", [](auto&, auto& params, auto&) { params.size = 0; });
   refused("top_p", [](auto&, auto& params, auto&) { params.top_p = 2; });
   refused("position", [](auto&, auto& params, auto&) { params.has_seed = true; });
-  refused("outputs.size", [](auto&, auto&, auto& outputs) { outputs.size -= 8; });
+  refused("outputs.size",
+          [](auto&, auto&, auto& outputs) { outputs.size = offsetof(td_outputs, top_logprobs); });
   refused("at least 2 rows", [](auto&, auto&, auto& outputs) { outputs.rows = 1; });
   refused("outputs.tokens", [](auto&, auto&, auto& outputs) { outputs.tokens = nullptr; });
 }

@@ -17,6 +17,7 @@ FIELDS = (
     "ranks",
     "sampled_logprobs",
     "kept_sizes",
+    "parents",
     "top_ids",
     "top_logprobs",
 )

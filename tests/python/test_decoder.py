@@ -111,7 +111,7 @@ def test_masks_in_any_form(device, form):
 @pytest.mark.parametrize("field", [field.name for field in dataclasses.fields(td.Request)])
 def test_a_field_of_the_wrong_type_is_named(field):
     with pytest.raises(TypeError, match=field):
-        td.Decoder(VOCAB).add(td.Request(**{field: "text"}))
+        td.Decoder(VOCAB).add(td.Request(**{field: 0.5 if field == "early_stopping" else "text"}))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import llguidance.hf
 import llguidance.numpy
 import pytest
 import torch
+from beam_search import assert_equals_transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tokendraw as td
@@ -50,6 +51,20 @@ def test_greedy_equals_transformers(model, batch, ours, theirs):
     assert generate(model, request=request, **batch).tolist() == expected.tolist()
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"beam_width": 4, "end_ids": [50256]},
+        {"beam_width": 3, "end_ids": [11, 13], "early_stopping": True, "min_new_tokens": 2},
+        {"beam_width": 5, "end_ids": [13], "early_stopping": "never", "length_penalty": 2.0},
+        {"beam_width": 2, "no_repeat_ngram_size": 2, "repetition_penalty": 1.3},
+    ],
+)
+def test_beam_search_equals_transformers(model, tokenizer, settings):
+    prompt = tokenizer.encode(PROMPTS[settings["beam_width"] == 2])
+    assert_equals_transformers(model, td.Request(prompt=prompt, max_new_tokens=8, **settings))
+
+
 def test_sampling_equals_the_stateless_call_on_the_models_logits(model, batch):
     filters = {"temperature": 0.9, "top_p": 0.9}
     requests = [td.Request(seed=seed, max_new_tokens=6, **filters) for seed in (1, 2)]
@@ -75,6 +90,7 @@ def test_a_failed_row_raises(model, batch):
     [
         ("max_new_tokens", td.Request()),
         ("prompt", td.Request(prompt=[1], max_new_tokens=1)),
+        ("beam_width", td.Request(beam_width=2, max_new_tokens=1)),
         ("1 entries for 2 rows", [td.Request(max_new_tokens=1)]),
     ],
 )
