@@ -13,8 +13,8 @@ namespace {
 
 /// Secret, so that nobody can write prompts that collide and slow the search.
 uint64_t processKey() {
-  static const uint64_t kKey = freshSeed() | 1;
-  return kKey;
+  static const uint64_t key = freshSeed() | 1;
+  return key;
 }
 
 kernels::Prompts checkPrompts(const Tensor& input_ids, const Tensor& lengths, uint64_t key,

@@ -70,6 +70,16 @@ TD_SHARED Route routeOfLane(const RowMap& map, const Grid& grid, int32_t group) 
   }
 }
 
+/// Lets L2 drop the target before the source.
+template <class Word>
+TD_SHARED void storeOnce(Word* to, Word word) {
+#ifdef __NVCC__
+  __stcs(to, word);
+#else  // Clang lacks it.
+  *to = word;
+#endif
+}
+
 TD_SHARED void reportBadIndices(const RowMap& map, int32_t* error) {
   bool bad = map.badSize();
   for (int32_t row = threadIndex(); row < map.target_rows; row += kThreads)
@@ -109,7 +119,7 @@ __global__ void __launch_bounds__(kThreads) copyRows(const RowCopy copy, const G
                  __shfl_sync(kAllLanes, own.row, highestBit(takers)) * grid.target_row_words;
 #pragma unroll
       for (int i = 0; i < kWords; ++i) {
-        if (inside(i)) __stcs(to + offsets[i], words[i]);
+        if (inside(i)) storeOnce(to + offsets[i], words[i]);
       }
     }
   }

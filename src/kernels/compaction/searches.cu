@@ -22,26 +22,17 @@ struct Team<cuda::BlockWorkers> {
   }
 };
 
-void launch(const ClearTablesTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
-}
-void launch(const ClassifyRowTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
-}
-void launch(const NumberClassesTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
-}
-void launch(const HashPrefixesTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
-}
-void launch(const ProposeOwnersTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
-}
-void launch(const CheckOwnersTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
-}
-void launch(const RepairOwnersTask& task, int32_t count, Stream stream) {
-  cuda::launchTask(task, count, stream);
-}
+#define TD_SEARCH(Task)                                         \
+  void launch(const Task& task, int32_t count, Stream stream) { \
+    cuda::launchTask(task, count, stream);                      \
+  }
+
+TD_SEARCH(ClearTablesTask)
+TD_SEARCH(ClassifyRowTask)
+TD_SEARCH(NumberClassesTask)
+TD_SEARCH(HashPrefixesTask)
+TD_SEARCH(ProposeOwnersTask)
+TD_SEARCH(CheckOwnersTask)
+TD_SEARCH(RepairOwnersTask)
 
 }  // namespace tokendraw::kernels
