@@ -15,7 +15,7 @@ using namespace cuda;
 /// Groups grow only while there are this many blocks, so that the last wave is a small share.
 constexpr int64_t kEnoughBlocks = 8192;
 
-/// Memory is a tenth quicker when a long read is followed by writes alone. So a source too large to
+/// Memory is quicker when a long read is followed by writes alone. So a source too large to
 /// stay in L2 goes out in runs of at most `kRunBytes`, each to all its rows before the next.
 constexpr int64_t kLargeSourceBytes = 8 << 20;
 constexpr int64_t kRunBytes = 4 << 20;
