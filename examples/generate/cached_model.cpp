@@ -10,6 +10,15 @@ int32_t CachedModel::room(std::span<const Sequence> sequences) const {
   return model_.maxLength() - static_cast<int32_t>(longest);
 }
 
+void CachedModel::prefill(const gpt2::SharedPrompts& shared) {
+  for (const std::vector<int32_t>& prompt : shared.prompts) {
+    if (std::ssize(prompt) > model_.maxLength()) return;
+  }
+  model_.prefill(shared);
+  std::ranges::transform(shared.batch_to_compact, cached_.begin(),
+                         [&](int32_t index) { return shared.prompts[index]; });
+}
+
 tokendraw::Tensor CachedModel::forward(std::span<const Sequence> sequences, int32_t rows) {
   std::vector<gpt2::Run> runs;
   for (const auto& [slot, tokens] : sequences) {
@@ -21,8 +30,8 @@ tokendraw::Tensor CachedModel::forward(std::span<const Sequence> sequences, int3
                     .logit_rows = rows});
     cached_[slot] = tokens;
   }
-  const tokendraw::Tensor logits = model_.forward(runs);
-  return logits.view({std::ssize(sequences), rows, logits.shape()[1]});
+  const tokendraw::Tensor hidden = model_.forward(runs);
+  return hidden.view({std::ssize(sequences), rows, hidden.shape()[1]});
 }
 
 }  // namespace generate

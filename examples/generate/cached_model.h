@@ -22,7 +22,10 @@ class CachedModel {
   /// How many more tokens the longest of the sequences may have. Negative if it does not fit.
   int32_t room(std::span<const Sequence> sequences) const;
 
-  /// The logits after each sequence's last `rows` tokens, as [sequences, rows, pitch].
+  /// Puts the prompts into the cache, unless one does not fit.
+  void prefill(const gpt2::SharedPrompts& shared);
+
+  /// The hidden states of each sequence's last `rows` tokens, as [sequences, rows, width].
   tokendraw::Tensor forward(std::span<const Sequence> sequences, int32_t rows);
 
  private:

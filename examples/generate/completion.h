@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "tokendraw/request.h"
@@ -20,11 +21,19 @@ struct Draw {
   std::vector<Candidate> top = {};
 };
 
-/// What one request has produced so far.
+/// Of a hypothesis, among those of its beam search.
+struct Standing {
+  int32_t index;  ///< The best has 0.
+  float score;
+};
+
+/// What one request has produced so far, or one hypothesis of a beam search.
 struct Completion {
+  size_t request = 0;  ///< Its index in the batch.
   uint64_t seed = 0;
   tokendraw::Status status = tokendraw::Status::kRunning;
   std::vector<Draw> draws = {};  ///< The ending token included.
+  std::optional<Standing> standing = {};
 
   // Counted when speculating. The drafts after a rejected one are not tested.
   int64_t target_calls = 0;

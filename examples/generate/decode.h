@@ -6,21 +6,18 @@
 #include <vector>
 
 #include "generate/completion.h"
-#include "gpt2/model.h"
-#include "tokendraw/dynamic_decode_layer.h"
+#include "generate/target.h"
 
 namespace generate {
 
 using AfterStep = std::function<void(std::span<const Completion>)>;
 
 /// Decodes the requests as one batch until all have ended, calling `after_step` after each step.
-std::vector<Completion> decode(gpt2::Model& model, std::span<const tokendraw::Request> requests,
+/// Returns their completions in order: one for each, or for each hypothesis of a beam search.
+std::vector<Completion> decode(Target& target, std::span<const tokendraw::Request> requests,
                                const AfterStep& after_step);
 
 // The speculative loop uses these too.
-
-tokendraw::DecoderConfig configFor(const gpt2::Model& model,
-                                   std::span<const tokendraw::Request> requests);
 
 /// Adds a row of host outputs to a completion.
 void record(const tokendraw::Outputs& outputs, int64_t row, Completion& completion);

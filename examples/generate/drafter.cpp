@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "gpt2/decoder_config.h"
+
 namespace generate {
 namespace {
 
@@ -39,9 +41,12 @@ class ModelDrafter final : public Drafter {
   ModelDrafter(const std::filesystem::path& folder, const gpt2::Model& target, int32_t max_length,
                bool for_rejection)
       : model_(folder, target.device(), target.maxSequences(), max_length),
+        head_(gpt2::headConfigFor(model_)),
         cached_(model_),
         for_rejection_(for_rejection),
         allocator_(td::placeOf(target.device())) {}
+
+  void prefill(const gpt2::SharedPrompts& shared) override { cached_.prefill(shared); }
 
   Drafts propose(td::DecodeLayer& decoder, const std::vector<Sequence>& sequences,
                  const td::Tensor& slots, int32_t limit, const td::Tensor& space) override {
@@ -51,7 +56,7 @@ class ModelDrafter final : public Drafter {
     Drafts drafts{.width = width, .tensor = space.view({requests, width})};
     drafts.ids.resize(requests * width);
     for (int32_t index = 0; index < width; ++index) {
-      const td::Tensor rows = cached_.forward(drafts.appendedTo(sequences, index), 1);
+      const td::Tensor rows = head_.logits(cached_.forward(drafts.appendedTo(sequences, index), 1));
       const td::Tensor logits = rows.view({requests, rows.shape()[2]});
       decoder.draft({.logits = logits,
                      .slots = slots,
@@ -79,6 +84,7 @@ class ModelDrafter final : public Drafter {
   }
 
   gpt2::Model model_;
+  td::LmHead head_;
   CachedModel cached_;
   bool for_rejection_;
   td::Allocator allocator_;

@@ -31,6 +31,9 @@ class Drafter {
   Drafter& operator=(const Drafter&) = delete;
   virtual ~Drafter() = default;
 
+  /// Learns of equal prompts, before the first round.
+  virtual void prefill(const gpt2::SharedPrompts& /*shared*/) {}
+
   /// Up to `limit` drafts per sequence, written to the device memory `space`.
   virtual Drafts propose(tokendraw::DecodeLayer& decoder, const std::vector<Sequence>& sequences,
                          const tokendraw::Tensor& slots, int32_t limit,

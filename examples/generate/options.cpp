@@ -4,13 +4,17 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <map>
 #include <string_view>
 
 #include "gpt2/model_flags.h"
+#include "tokendraw/shard.h"
 #include "tokendraw/speculation.h"
 
 namespace generate {
 namespace {
+
+constexpr int32_t kMaxSamples = 1024;
 
 // CLI11's own conversion would take -1 for a seed, and 010 for eight.
 template <class Number>
@@ -30,7 +34,8 @@ CLI::Option* addRepeatable(CLI::App& app, const std::string& flag, const std::st
   return app.add_option(flag, help)->take_all()->each(use);
 }
 
-void addSamplingFlags(CLI::App& app, tokendraw::Request& request) {
+void addSamplingFlags(CLI::App& app, Options& options) {
+  tokendraw::Request& request = options.request;
   app.option_defaults()->group("Sampling");
   app.add_option("--temperature", request.temperature, "0 is greedy");
   app.add_option("--top-k", request.top_k, "Keep the k best tokens; 0 is off");
@@ -40,6 +45,37 @@ void addSamplingFlags(CLI::App& app, tokendraw::Request& request) {
       ->type_name("UINT")
       ->each(
           [&](const std::string& text) { request.seed = parseNumber<uint64_t>("--seed", text); });
+  app.add_option("--samples", options.samples, "Texts per prompt, each with a seed of its own")
+      ->check(CLI::Range(1, kMaxSamples));
+}
+
+void addBeamFlags(CLI::App& app, Options& options) {
+  using tokendraw::EarlyStopping;
+  static const std::map<std::string, EarlyStopping> modes{{"false", EarlyStopping::kFalse},
+                                                          {"true", EarlyStopping::kTrue},
+                                                          {"never", EarlyStopping::kNever}};
+  tokendraw::Request& request = options.request;
+  app.option_defaults()->group("Beam search");
+  CLI::Option* width =
+      app.add_option("--beam-width", request.beam_width, "Above 1, search in place of sampling")
+          ->check(CLI::Range(1, tokendraw::kMaxBeamWidth));
+  app.add_option("--length-penalty", request.length_penalty,
+                 "A score is the log-probability over the length to this power")
+      ->needs(width);
+  app.add_option_function<std::string>(
+         "--early-stopping",
+         [&](const std::string& mode) { request.early_stopping = modes.at(mode); },
+         "As in transformers")
+      ->check(CLI::IsMember(modes))
+      ->default_str("false")
+      ->needs(width);
+  app.add_option("--diversity-rate", request.diversity_rate,
+                 "Favours the children of lower-ranked beams")
+      ->needs(width);
+  app.add_option("--n-best", options.n_best, "Print at most this many texts per prompt")
+      ->check(CLI::Range(1, tokendraw::kMaxBeamWidth))
+      ->default_str("all")
+      ->needs(width);
 }
 
 void addPenaltyFlags(CLI::App& app, Options& options) {
@@ -106,12 +142,33 @@ void addDraftFlags(CLI::App& app, Options& options) {
       ->needs(draft);
 }
 
+void addRunningFlags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Running");
+  app.add_flag_callback(
+      "--no-compaction", [&] { options.compaction = false; }, "Prefill each copy of a prompt");
+  app.add_option("--ranks", options.ranks, "Split the LM head over this many MPI processes")
+      ->check(CLI::Range(1, tokendraw::kMaxRanks));
+  app.add_flag("--warm-up", options.warm_up, "Rehearse first, to keep start-up out of the times");
+}
+
 void addOutputFlags(CLI::App& app, Options& options) {
   app.option_defaults()->group("Output");
-  app.add_flag("--json", options.json, "Print one JSON object per prompt");
+  app.add_flag("--json", options.json, "Print one JSON object per text");
   app.add_flag("--logprobs", options.request.logprobs, "Report each token's log-probability");
   app.add_option("--top-logprobs", options.request.top_logprobs,
                  "Also report this many of the best tokens");
+}
+
+// These depend on the flags' values, which CLI11's `excludes` does not look at.
+void checkCombinations(const Options& options) {
+  const auto refuse = [](bool both, const std::string& one, const std::string& other) {
+    if (both) throw CLI::ValidationError(one + " cannot be combined with " + other);
+  };
+  const bool beams = options.request.beam_width > 1;
+  refuse(beams && options.samples > 1, "--beam-width", "--samples");
+  refuse(beams && !options.draft.empty(), "--beam-width", "--draft");
+  refuse(beams && options.ranks > 1, "--beam-width", "--ranks");
+  refuse(options.rejection && options.ranks > 1, "--draft-method rejection", "--ranks");
 }
 
 // Prompts are the arguments left over, because a CLI11 positional would take "[a, b]" for a list.
@@ -130,20 +187,23 @@ std::vector<std::string> promptsAmong(std::vector<std::string> arguments) {
 
 }  // namespace
 
-std::variant<Options, int> parseOptions(int argc, char** argv) {
+std::variant<Options, int> parseOptions(std::span<char*> arguments) {
   Options options;
   CLI::App app("Continues one or more prompts with GPT-2, as one batch.", "generate PROMPT...");
   app.allow_extras();
   app.footer("Prompts that start with a dash go last, after --.");
   app.option_defaults()->always_capture_default();
   gpt2::addModelFlags(app, options.model, options.device);
-  addSamplingFlags(app, options.request);
+  addSamplingFlags(app, options);
+  addBeamFlags(app, options);
   addPenaltyFlags(app, options);
   addEndingFlags(app, options);
   addDraftFlags(app, options);
+  addRunningFlags(app, options);
   addOutputFlags(app, options);
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(arguments.size()), arguments.data());
+    checkCombinations(options);
     options.prompts = promptsAmong(app.remaining());
   } catch (const CLI::ParseError& error) {
     return app.exit(error);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -18,6 +19,12 @@ struct Options {
   std::string model = gpt2::kDefaultModel;
   tokendraw::Device device = tokendraw::Device::kCpu;
   bool json = false;
+  int32_t samples = 1;
+  int32_t n_best = tokendraw::kMaxBeamWidth;
+
+  bool compaction = true;
+  int32_t ranks = 1;
+  bool warm_up = false;
 
   std::string draft;  ///< A model, `kLookup`, or empty for plain decoding.
   int32_t draft_tokens = 4;
@@ -28,9 +35,12 @@ struct Options {
   tokendraw::Request request = {.max_new_tokens = 64};
   std::vector<std::string> bad_words;
   std::vector<std::string> stop_words;
+
+  /// The most drafts per request and round.
+  int32_t drafts() const { return draft.empty() ? 0 : draft_tokens; }
 };
 
 /// The options, or the exit code once help or an error has been printed.
-std::variant<Options, int> parseOptions(int argc, char** argv);
+std::variant<Options, int> parseOptions(std::span<char*> arguments);
 
 }  // namespace generate

@@ -2,6 +2,7 @@
 
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <sstream>
 #include <stdexcept>
 #include <utility>
 
@@ -41,25 +42,40 @@ void Report::afterStep(std::span<const Completion> completions) {
 }
 
 void Report::finish(std::span<const Completion> completions) {
-  for (size_t i = 0; i < completions.size(); ++i) {
-    const Completion& completion = completions[i];
-    const std::string name = "prompt " + std::to_string(i + 1);
+  for (const Completion& completion : completions) {
+    if (completion.standing && completion.standing->index >= options_.n_best) continue;
+    const std::string name = nameOf(completion);
     if (streams()) {
       print(stream_.finish() + "\n");
     } else if (options_.json) {
-      print(jsonOf(i, completion) + "\n");
+      print(jsonOf(completion) + "\n");
     } else {
-      print("=== " + name + " ===\n" + options_.prompts[i] + textOf(completion) + "\n");
+      const std::string& prompt = options_.prompts[completion.request / options_.samples];
+      print("=== " + name + " ===\n" + prompt + textOf(completion) + "\n");
     }
     if (wantsLogprobs() && !options_.json) printLogprobs(completion);
-    std::cerr << name << ": seed " << completion.seed << ", " << completion.draws.size()
-              << " new tokens, " << (completion.failed() ? "failed with " : "ended by ")
+    std::cerr << name << ": ";
+    if (!searches()) std::cerr << "seed " << completion.seed << ", ";
+    std::cerr << completion.draws.size() << " new tokens, "
+              << (completion.failed() ? "failed with " : "ended by ")
               << tokendraw::nameOf(completion.status) << '\n';
   }
 }
 
+bool Report::streams() const { return !options_.json && requests_.size() == 1 && !searches(); }
+
 bool Report::wantsLogprobs() const {
   return options_.request.logprobs || options_.request.top_logprobs > 0;
+}
+
+std::string Report::nameOf(const Completion& completion) const {
+  std::ostringstream name;
+  name << "prompt " << completion.request / options_.samples + 1;
+  if (options_.samples > 1) name << ", sample " << completion.request % options_.samples + 1;
+  if (const auto& standing = completion.standing) {
+    name << ", beam " << standing->index + 1 << ", score " << standing->score;
+  }
+  return name.str();
 }
 
 std::string Report::textOf(const Completion& completion) const {
@@ -68,12 +84,16 @@ std::string Report::textOf(const Completion& completion) const {
   return tokenizer_.decode(tokens);
 }
 
-std::string Report::jsonOf(size_t index, const Completion& completion) const {
-  Json line = {{"prompt_ids", requests_[index].prompt},
+std::string Report::jsonOf(const Completion& completion) const {
+  Json line = {{"prompt_ids", requests_[completion.request].prompt},
                {"token_ids", column(completion, &Draw::token)},
                {"text", textOf(completion)},
-               {"status", tokendraw::nameOf(completion.status)},
-               {"seed", completion.seed}};
+               {"status", tokendraw::nameOf(completion.status)}};
+  if (!searches()) line["seed"] = completion.seed;
+  if (completion.standing) {
+    line["beam"] = completion.standing->index + 1;
+    line["score"] = completion.standing->score;
+  }
   if (wantsLogprobs()) {
     line["logprobs"] = column(completion, &Draw::logprob);
     line["sampled_logprobs"] = column(completion, &Draw::sampled_logprob);

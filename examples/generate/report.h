@@ -25,10 +25,12 @@ class Report {
   void finish(std::span<const Completion> completions);
 
  private:
-  bool streams() const { return !options_.json && requests_.size() == 1; }
+  bool searches() const { return options_.request.beam_width > 1; }
+  bool streams() const;
   bool wantsLogprobs() const;
+  std::string nameOf(const Completion& completion) const;
   std::string textOf(const Completion& completion) const;
-  std::string jsonOf(size_t index, const Completion& completion) const;
+  std::string jsonOf(const Completion& completion) const;
   void printLogprobs(const Completion& completion) const;
 
   const Options& options_;

@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "gpt2/decoder_config.h"
+
 namespace generate {
 namespace {
 
@@ -40,7 +42,7 @@ std::vector<tokendraw::Request> makeRequests(const Options& options, const gpt2:
 
   std::vector<tokendraw::Request> requests;
   for (const std::string& prompt : options.prompts) {
-    const std::string name = "prompt " + std::to_string(requests.size() + 1);
+    const std::string name = "prompt " + std::to_string(requests.size() / options.samples + 1);
     request.prompt = prompt.empty() ? Tokens{config.bos_id} : encode(tokenizer, prompt, name);
     if (std::ssize(request.prompt) >= config.context_length) {
       throw std::invalid_argument(name + " is too long: its " +
@@ -48,7 +50,10 @@ std::vector<tokendraw::Request> makeRequests(const Options& options, const gpt2:
                                   " tokens leave no room in the model's context of " +
                                   std::to_string(config.context_length));
     }
-    requests.push_back(request);
+    for (int32_t sample = 0; sample < options.samples; ++sample) {
+      if (options.request.seed) request.seed = gpt2::seedOfSample(*options.request.seed, sample);
+      requests.push_back(request);
+    }
   }
   return requests;
 }

@@ -10,7 +10,7 @@
 
 namespace generate {
 
-/// One request per prompt. The decoder checks their fields; this checks their text.
+/// One request per sample of each prompt. The decoder checks their fields; this checks their text.
 std::vector<tokendraw::Request> makeRequests(const Options& options, const gpt2::Config& config,
                                              const gpt2::Tokenizer& tokenizer);
 

@@ -25,10 +25,10 @@ void recordRound(const td::Outputs& outputs, int64_t first_row, std::span<const 
 
 }  // namespace
 
-std::vector<Completion> speculate(gpt2::Model& model, Drafter& drafter, int32_t draft_tokens,
+std::vector<Completion> speculate(Target& target, Drafter& drafter, int32_t draft_tokens,
                                   std::span<const td::Request> requests,
                                   const AfterStep& after_step) {
-  td::DecoderConfig config = configFor(model, requests);
+  td::DecoderConfig config = target.configFor(requests);
   config.max_drafts = draft_tokens;
   td::DynamicDecodeLayer decoder(config);
   td::OutputBuffers buffers(config.device, config.max_slots * (draft_tokens + 1),
@@ -37,27 +37,29 @@ std::vector<Completion> speculate(gpt2::Model& model, Drafter& drafter, int32_t 
   const td::Buffer slot_buffer(allocator, td::DataType::kInt32, {config.max_slots});
   const td::Buffer counts(allocator, td::DataType::kInt32, {config.max_slots});
   const td::Buffer draft_space(allocator, td::DataType::kInt32, {config.max_slots, draft_tokens});
-  CachedModel target(model);
+  CachedModel model(target.model());
 
   std::vector<Completion> completions;
   std::vector<Sequence> running;
   for (const td::Request& request : requests) {
     const td::Slot slot = decoder.add(request);
-    completions.push_back({.seed = decoder.seed(slot)});
+    completions.push_back({.request = completions.size(), .seed = decoder.seed(slot)});
     running.push_back({slot.index, request.prompt});
+  }
+  if (const auto shared = target.findShared(requests)) {
+    model.prefill(*shared);
+    drafter.prefill(*shared);
   }
 
   while (!running.empty()) {
     const td::Tensor slots = uploadSlots(running, &Sequence::slot, slot_buffer);
-    const int32_t limit = std::min(draft_tokens, target.room(running));
+    const int32_t limit = std::min(draft_tokens, model.room(running));
     const Drafts drafts = drafter.propose(decoder, running, slots, limit, draft_space.tensor());
 
     const int32_t rows = drafts.width + 1;
-    decoder.verify(
-        {.logits = target.forward(drafts.appendedTo(running, drafts.width), rows),
-         .slots = slots,
-         .drafts = drafts.tensor,
-         .draft_logits = drafts.logits},
+    target.head().verify(
+        decoder, model.forward(drafts.appendedTo(running, drafts.width), rows),
+        {.slots = slots, .drafts = drafts.tensor, .draft_logits = drafts.logits},
         {.positions = buffers.outputs(), .counts = counts.tensor().slice(0, std::ssize(running))});
     buffers.fetch();
     const td::Outputs& outputs = buffers.take();

@@ -14,7 +14,7 @@ add_library(gpt2 STATIC
 tokendraw_target_defaults(gpt2)
 target_include_directories(gpt2 PUBLIC ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(gpt2
-  PUBLIC tokendraw::tokendraw nlohmann_json::nlohmann_json
+  PUBLIC tokendraw::lm_head nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::openblas PkgConfig::pcre2)
 if(TOKENDRAW_CUDA)
   target_sources(gpt2 PRIVATE cuda_ops.cu)

@@ -50,19 +50,16 @@ class CpuOps final : public Ops {
     }
   }
 
-  void multiply(const Tensor& out, const Tensor& in, const Tensor& weight, Layout layout,
-                Write write) override {
-    const bool by_outputs = layout == Layout::kInputsByOutputs;
+  void multiply(const Tensor& out, const Tensor& in, const Tensor& weight, Write write) override {
     const float keep = write == Write::kAdd ? 1 : 0;
     if (rowsOf(in) == 1) {  // sgemm would first repack the whole weight matrix.
-      cblas_sgemv(CblasRowMajor, by_outputs ? CblasTrans : CblasNoTrans, rowsOf(weight),
-                  columnsOf(weight), 1, weight.data<float>(), columnsOf(weight), in.data<float>(),
-                  1, keep, out.data<float>(), 1);
+      cblas_sgemv(CblasRowMajor, CblasTrans, rowsOf(weight), columnsOf(weight), 1,
+                  weight.data<float>(), columnsOf(weight), in.data<float>(), 1, keep,
+                  out.data<float>(), 1);
     } else {
-      cblas_sgemm(CblasRowMajor, CblasNoTrans, by_outputs ? CblasNoTrans : CblasTrans, rowsOf(in),
-                  by_outputs ? columnsOf(weight) : rowsOf(weight), columnsOf(in), 1,
-                  in.data<float>(), columnsOf(in), weight.data<float>(), columnsOf(weight), keep,
-                  out.data<float>(), columnsOf(out));
+      cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, rowsOf(in), columnsOf(weight),
+                  columnsOf(in), 1, in.data<float>(), columnsOf(in), weight.data<float>(),
+                  columnsOf(weight), keep, out.data<float>(), columnsOf(out));
     }
   }
 

@@ -126,10 +126,10 @@ Owned<Handle> makeOwned(Create create, cublasStatus_t (*destroy)(Handle), Argume
   return {handle, destroy};
 }
 
-// cuBLASLt is column-major, so it sees the transpose of the first `columns` of a row-major matrix.
-Owned<cublasLtMatrixLayout_t> transposeOf(const Tensor& matrix, int64_t columns) {
-  return makeOwned(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy, CUDA_R_32F, columns,
-                   matrix.shape()[0], matrix.shape()[1]);
+// cuBLASLt is column-major, so it sees the transpose of a row-major matrix.
+Owned<cublasLtMatrixLayout_t> transposeOf(const Tensor& matrix) {
+  return makeOwned(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy, CUDA_R_32F,
+                   matrix.shape()[1], matrix.shape()[0], matrix.shape()[1]);
 }
 
 class CudaOps final : public Ops {
@@ -152,17 +152,12 @@ class CudaOps final : public Ops {
   }
 
   // Computed as out^T = weight^T in^T.
-  void multiply(const Tensor& out, const Tensor& in, const Tensor& weight, Layout layout,
-                Write write) override {
-    const bool by_outputs = layout == Layout::kInputsByOutputs;
+  void multiply(const Tensor& out, const Tensor& in, const Tensor& weight, Write write) override {
     const auto product = makeOwned(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy,
                                    CUBLAS_COMPUTE_32F, CUDA_R_32F);
-    const cublasOperation_t weight_operation = by_outputs ? CUBLAS_OP_N : CUBLAS_OP_T;
-    check(cublasLtMatmulDescSetAttribute(product.get(), CUBLASLT_MATMUL_DESC_TRANSA,
-                                         &weight_operation, sizeof weight_operation));
-    const auto weight_layout = transposeOf(weight, weight.shape()[1]);
-    const auto in_layout = transposeOf(in, in.shape()[1]);
-    const auto out_layout = transposeOf(out, weight.shape()[by_outputs ? 1 : 0]);
+    const auto weight_layout = transposeOf(weight);
+    const auto in_layout = transposeOf(in);
+    const auto out_layout = transposeOf(out);
     const float one = 1;
     const float keep = write == Write::kAdd ? 1 : 0;
     check(cublasLtMatmul(cublas_.get(), product.get(), &one, weight.raw(), weight_layout.get(),

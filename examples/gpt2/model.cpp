@@ -1,5 +1,6 @@
 #include "gpt2/model.h"
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 
@@ -9,9 +10,6 @@ namespace {
 using tokendraw::Buffer;
 using tokendraw::DataType;
 using tokendraw::Device;
-
-// Keeps every row of logits aligned for the sampler's widest loads.
-constexpr int64_t kPitchMultiple = 64;
 
 void requireIn(const char* name, int64_t value, int64_t low, int64_t high) {
   if (value < low || value > high) {
@@ -43,7 +41,8 @@ Model::Model(const std::filesystem::path& folder, Device device, int32_t max_seq
   requireIn("max_sequences", max_sequences, 1, INT32_MAX);
   requireIn("max_length", max_length, 1, config_.context_length);
   weights_ = loadWeights(folder / kWeightsFile, config_, allocator_, stream);
-  const tokendraw::Shape cache_shape{max_sequences, max_length, 2 * int64_t{config_.width}};
+  // A position's keys and values lie together, so to `uncompactCaches` they are one head's values.
+  const tokendraw::Shape cache_shape{max_sequences, 1, max_length, 2 * int64_t{config_.width}};
   for (int32_t layer = 0; layer < config_.layers; ++layer) {
     caches_.emplace_back(allocator_, DataType::kFp32, cache_shape, stream);
   }
@@ -52,6 +51,43 @@ Model::Model(const std::filesystem::path& folder, Device device, int32_t max_seq
 
 Tensor Model::forward(std::span<const Run> runs) {
   checkRuns(runs);
+  for (const Run& run : runs) {
+    cached_lengths_[run.sequence] = run.position + static_cast<int32_t>(run.tokens.size());
+  }
+  return feed(runs, nullptr);
+}
+
+Tensor Model::prefill(const SharedPrompts& shared) {
+  const int64_t sequences = std::ssize(shared.batch_to_compact);
+  requireIn("the number of sequences", sequences, 1, maxSequences());
+  std::vector<Run> runs;
+  int64_t longest = 0;
+  for (const std::vector<int32_t>& prompt : shared.prompts) {
+    runs.push_back({.sequence = static_cast<int32_t>(runs.size()), .tokens = prompt});
+    longest = std::max(longest, std::ssize(prompt));
+  }
+  checkRuns(runs);
+  std::vector<int32_t> lengths;
+  for (const int32_t index : shared.batch_to_compact) {
+    requireIn("a prompt's index", index, 0, std::ssize(runs) - 1);
+    lengths.push_back(static_cast<int32_t>(shared.prompts[index].size()));
+  }
+  std::ranges::copy(lengths, cached_lengths_.begin());
+
+  const tokendraw::UncompactCachesArgs spread{
+      .batch_to_compact = upload(batch_to_compact_, shared.batch_to_compact),
+      .compact_v = scratch(compact_cache_, DataType::kFp32,
+                           {std::ssize(runs), 1, longest, 2 * int64_t{config_.width}})};
+  const Tensor compact = feed(runs, &spread);
+  const Tensor all = matrix(hidden_, sequences, config_.width);
+  tokendraw::uncompactOutputs(
+      device_,
+      {.batch_to_compact = spread.batch_to_compact, .compact_outputs = compact, .outputs = all},
+      stream_);
+  return all;
+}
+
+Tensor Model::feed(std::span<const Run> runs, const tokendraw::UncompactCachesArgs* spread) {
   std::vector<int32_t> tokens;
   std::vector<int32_t> sequences;
   std::vector<int32_t> positions;
@@ -64,16 +100,20 @@ Tensor Model::forward(std::span<const Run> runs) {
       sequences.push_back(run.sequence);
       positions.push_back(run.position + i);
     }
-    cached_lengths_[run.sequence] = run.position + count;
   }
   if (tokens.empty()) return {};
+  tokens_fed_ += std::ssize(tokens);
 
   const Tensor hidden = matrix(hidden_, std::ssize(tokens), config_.width);
   const Tensor position_rows = upload(positions_, positions);
   ops_->gather(hidden, weights_.token_embeddings.tensor(), upload(tokens_, tokens), Write::kAssign);
   ops_->gather(hidden, weights_.position_embeddings.tensor(), position_rows, Write::kAdd);
-  runBlocks(hidden, upload(sequences_, sequences), position_rows);
-  return logit_rows.empty() ? Tensor() : logitsOf(hidden, logit_rows);
+  runBlocks(hidden, upload(sequences_, sequences), position_rows, spread);
+  if (logit_rows.empty()) return {};
+
+  const Tensor selected = matrix(selected_, std::ssize(logit_rows), config_.width);
+  ops_->gather(selected, hidden, upload(logit_rows_, logit_rows), Write::kAssign);
+  return normalize(selected, weights_.final_norm);
 }
 
 void Model::copySequence(int32_t from, int32_t to, int32_t length) {
@@ -132,11 +172,12 @@ Tensor Model::normalize(const Tensor& in, const Affine& norm) {
 }
 
 void Model::project(const Tensor& out, const Tensor& in, const Affine& linear, Write write) {
-  ops_->multiply(out, in, linear.weight.tensor(), Layout::kInputsByOutputs, write);
+  ops_->multiply(out, in, linear.weight.tensor(), write);
   ops_->addBias(out, linear.bias.tensor());
 }
 
-void Model::runBlocks(const Tensor& hidden, const Tensor& sequences, const Tensor& positions) {
+void Model::runBlocks(const Tensor& hidden, const Tensor& sequences, const Tensor& positions,
+                      const tokendraw::UncompactCachesArgs* spread) {
   const int64_t tokens = hidden.shape()[0];
   const Tensor qkv = matrix(qkv_, tokens, 3 * int64_t{config_.width});
   const Tensor attended = matrix(attended_, tokens, config_.width);
@@ -144,14 +185,16 @@ void Model::runBlocks(const Tensor& hidden, const Tensor& sequences, const Tenso
   for (int32_t layer = 0; layer < config_.layers; ++layer) {
     const Block& block = weights_.blocks[layer];
     project(qkv, normalize(hidden, block.attention_norm), block.qkv, Write::kAssign);
+    const Tensor& cache = spread != nullptr ? spread->compact_v : caches_[layer].tensor();
     ops_->attend(attended, {.qkv = qkv.data<float>(),
-                            .cache = caches_[layer].data<float>(),
+                            .cache = cache.data<float>(),
                             .sequences = sequences.data<int32_t>(),
                             .positions = positions.data<int32_t>(),
                             .tokens = tokens,
-                            .max_length = max_length_,
+                            .max_length = cache.shape()[2],
                             .heads = config_.heads,
                             .head_size = config_.width / config_.heads});
+    if (spread != nullptr) spreadCache(*spread, caches_[layer].tensor());
     project(hidden, attended, block.attention_out, Write::kAdd);
 
     project(expanded, normalize(hidden, block.mlp_norm), block.mlp_in, Write::kAssign);
@@ -160,14 +203,9 @@ void Model::runBlocks(const Tensor& hidden, const Tensor& sequences, const Tenso
   }
 }
 
-Tensor Model::logitsOf(const Tensor& hidden, const std::vector<int32_t>& rows) {
-  const Tensor selected = matrix(selected_, std::ssize(rows), config_.width);
-  ops_->gather(selected, hidden, upload(logit_rows_, rows), Write::kAssign);
-  const int64_t pitch = (config_.vocab_size + kPitchMultiple - 1) / kPitchMultiple * kPitchMultiple;
-  const Tensor logits = matrix(logits_, std::ssize(rows), pitch);
-  ops_->multiply(logits, normalize(selected, weights_.final_norm), weights_.head(),
-                 Layout::kOutputsByInputs, Write::kAssign);
-  return logits;
+void Model::spreadCache(tokendraw::UncompactCachesArgs spread, const Tensor& cache) const {
+  spread.v_cache = cache.slice(0, spread.batch_to_compact.elements());
+  tokendraw::uncompactCaches(device_, spread, stream_);
 }
 
 }  // namespace gpt2

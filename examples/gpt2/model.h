@@ -9,6 +9,7 @@
 #include "gpt2/config.h"
 #include "gpt2/ops.h"
 #include "gpt2/weights.h"
+#include "tokendraw/compaction.h"
 #include "tokendraw/memory.h"
 
 namespace gpt2 {
@@ -27,8 +28,14 @@ struct Run {
   }
 };
 
-/// GPT-2 in fp32 with a KV cache. On CUDA, all work is enqueued on `stream`. A call that is refused
-/// throws `std::invalid_argument` and changes nothing.
+/// The prompts of the first sequences, with equal ones listed once.
+struct SharedPrompts {
+  std::vector<std::vector<int32_t>> prompts;
+  std::vector<int32_t> batch_to_compact;  ///< Each sequence's index among them.
+};
+
+/// GPT-2 up to its LM head, in fp32 with a KV cache. On CUDA, all work is enqueued on `stream`. A
+/// call that is refused throws `std::invalid_argument` and changes nothing.
 class Model {
  public:
   /// `folder` holds config.json and model.safetensors.
@@ -39,10 +46,17 @@ class Model {
   tokendraw::Device device() const { return device_; }
   int32_t maxSequences() const { return static_cast<int32_t>(cached_lengths_.size()); }
   int32_t maxLength() const { return max_length_; }
+  /// For the LM head: [vocab_size, width].
+  const Tensor& headWeights() const { return weights_.head(); }
+  /// How many tokens have gone through the blocks so far.
+  int64_t tokensFed() const { return tokens_fed_; }
 
-  /// Feeds at most one run per sequence. Returns the logits asked for, in order: fp32
-  /// [rows, pitch >= vocab_size] in the device's memory, valid until the next call.
+  /// Feeds at most one run per sequence. Returns the hidden states that need logits, in order: fp32
+  /// [rows, width] in the device's memory, valid until the next call.
   Tensor forward(std::span<const Run> runs);
+
+  /// As `forward` with each sequence's whole prompt as its run, but it feeds each prompt once.
+  Tensor prefill(const SharedPrompts& shared);
 
   /// Makes sequence `to` a copy of the first `length` positions of sequence `from`.
   void copySequence(int32_t from, int32_t to, int32_t length);
@@ -56,8 +70,11 @@ class Model {
   Tensor upload(tokendraw::Buffer& buffer, const std::vector<int32_t>& values);
   Tensor normalize(const Tensor& in, const Affine& norm);
   void project(const Tensor& out, const Tensor& in, const Affine& linear, Write write);
-  void runBlocks(const Tensor& hidden, const Tensor& sequences, const Tensor& positions);
-  Tensor logitsOf(const Tensor& hidden, const std::vector<int32_t>& rows);
+  /// With `spread`, runs are rows of its compact cache, from which each block's cache is filled.
+  Tensor feed(std::span<const Run> runs, const tokendraw::UncompactCachesArgs* spread);
+  void runBlocks(const Tensor& hidden, const Tensor& sequences, const Tensor& positions,
+                 const tokendraw::UncompactCachesArgs* spread);
+  void spreadCache(tokendraw::UncompactCachesArgs spread, const Tensor& cache) const;
 
   Config config_;
   tokendraw::Device device_;
@@ -68,10 +85,11 @@ class Model {
   Weights weights_;
   std::vector<tokendraw::Buffer> caches_;  // Per block, as `Attention::cache`.
   std::vector<int32_t> cached_lengths_;    // Per sequence.
+  int64_t tokens_fed_ = 0;
 
   // These grow to fit the largest call so far.
-  tokendraw::Buffer tokens_, sequences_, positions_, logit_rows_;
-  tokendraw::Buffer hidden_, normalized_, qkv_, attended_, expanded_, selected_, logits_;
+  tokendraw::Buffer tokens_, sequences_, positions_, logit_rows_, batch_to_compact_;
+  tokendraw::Buffer hidden_, normalized_, qkv_, attended_, expanded_, selected_, compact_cache_;
 };
 
 }  // namespace gpt2

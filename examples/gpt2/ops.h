@@ -19,9 +19,6 @@ using tokendraw::Tensor;
 /// Whether an operation's result replaces its output or is added to it.
 enum class Write { kAssign, kAdd };
 
-/// The axes of a weight matrix.
-enum class Layout { kInputsByOutputs, kOutputsByInputs };
-
 /// What causal attention works on. Token t attends to positions 0 to `positions[t]` of its
 /// sequence.
 struct Attention {
@@ -70,9 +67,8 @@ class Ops {
   virtual void gather(const Tensor& out, const Tensor& table, const Tensor& rows, Write write) = 0;
   virtual void layerNorm(const Tensor& out, const Tensor& in, const Tensor& gain,
                          const Tensor& bias, float epsilon) = 0;
-  /// Columns of `out` beyond the product's are left alone.
-  virtual void multiply(const Tensor& out, const Tensor& in, const Tensor& weight, Layout layout,
-                        Write write) = 0;
+  /// `weight` is [inputs, outputs].
+  virtual void multiply(const Tensor& out, const Tensor& in, const Tensor& weight, Write write) = 0;
   virtual void addBias(const Tensor& matrix, const Tensor& bias) = 0;
   virtual void gelu(const Tensor& matrix) = 0;
   /// Adds all tokens to the cache, then writes what each attends to: [tokens, width].

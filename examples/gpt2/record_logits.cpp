@@ -7,9 +7,9 @@
 #include <iostream>
 #include <vector>
 
+#include "gpt2/decoder_config.h"
 #include "gpt2/file.h"
 #include "gpt2/hub.h"
-#include "gpt2/model.h"
 #include "gpt2/tokenizer.h"
 #include "tokendraw/sample.h"
 
@@ -40,13 +40,14 @@ void record(const std::filesystem::path& folder, int64_t rows, const std::string
   const gpt2::Tokenizer tokenizer(folder / gpt2::kTokenizerFile);
   gpt2::Model model(folder, tokendraw::Device::kCpu, kSequences,
                     gpt2::readConfig(folder / gpt2::kConfigFile).context_length);
+  tokendraw::LmHead head(gpt2::headConfigFor(model));
   const int32_t vocab_size = model.config().vocab_size;
   std::ofstream file(path, std::ios::binary);
 
   std::vector<gpt2::Run> runs;
   for (int64_t written = 0; file && written < rows;) {
     if (written / kSequences % kStepsPerContinuation == 0) runs = promptRuns(tokenizer);
-    const Tensor logits = model.forward(runs);
+    const Tensor logits = head.logits(model.forward(runs));
     for (int32_t i = 0; i < kSequences && written < rows; ++i, ++written) {
       const Tensor row = logits.slice(i, 1).view({1, vocab_size});
       file.write(static_cast<const char*>(row.raw()), static_cast<std::streamsize>(row.bytes()));

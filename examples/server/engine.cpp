@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "gpt2/decoder_config.h"
 #include "server/refusal.h"
 
 namespace server {
@@ -13,15 +14,13 @@ namespace td = tokendraw;
 // A signal handler may not notify, so an idle engine looks up this often.
 constexpr std::chrono::milliseconds kIdleWait(100);
 
-// Between the seeds of a prompt's choices. With 1, seeds 7 and 8 would share choices.
-constexpr uint64_t kSeedStride = 0x9E3779B97F4A7C15;
-
 }  // namespace
 
 Engine::Engine(gpt2::Model& model, const gpt2::Tokenizer& tokenizer,
                const td::DecoderConfig& config, size_t max_waiting)
     : model_(model),
       tokenizer_(tokenizer),
+      head_(gpt2::headConfigFor(model)),
       decoder_(config),
       buffers_(config.device, config.max_slots, config.max_top_logprobs),
       allocator_(td::placeOf(config.device)),
@@ -84,7 +83,7 @@ void Engine::start(const Waiting& waiting) {
   if (shared > 0) model_.forward({&prefill, 1});
 
   for (int32_t i = 0; i < order.n; ++i) {
-    const uint64_t seed = decoder_.seed(first) + i * kSeedStride;
+    const uint64_t seed = gpt2::seedOfSample(decoder_.seed(first), i);
     const td::Slot slot = i == 0 ? first : decoder_.fork(first, seed);
     model_.copySequence(first.index, slot.index, shared);
     gpt2::Run run{.sequence = slot.index, .position = shared, .tokens = {context.back()}};
@@ -102,7 +101,7 @@ void Engine::step() {
   }
   const td::Tensor row_slots = row_slots_.tensor().slice(0, std::ssize(slots));
   td::copy(row_slots, td::Tensor::of(slots));
-  decoder_.step({.logits = model_.forward(runs), .slots = row_slots}, buffers_.outputs());
+  head_.step(decoder_, model_.forward(runs), {.slots = row_slots}, buffers_.outputs());
   buffers_.fetch();
   const td::Outputs& outputs = buffers_.take();
 

@@ -12,6 +12,7 @@
 #include "gpt2/tokenizer.h"
 #include "server/job.h"
 #include "tokendraw/dynamic_decode_layer.h"
+#include "tokendraw/lm_head.h"
 
 namespace server {
 
@@ -56,6 +57,7 @@ class Engine {
 
   gpt2::Model& model_;
   const gpt2::Tokenizer& tokenizer_;
+  tokendraw::LmHead head_;
   tokendraw::DynamicDecodeLayer decoder_;
   tokendraw::OutputBuffers buffers_;
   tokendraw::Allocator allocator_;

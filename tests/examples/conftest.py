@@ -15,3 +15,8 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def small_model(tmp_path_factory):
     return write_small_model(tmp_path_factory.mktemp("small"))
+
+
+@pytest.fixture
+def model(small_model):
+    return ("--model", small_model, "--device", "cpu")

@@ -42,8 +42,8 @@ std::string randomWeights() {
   return safetensorsBytes(header, rawBytes(values));
 }
 
-std::vector<float> rowOf(const Tensor& logits, int64_t row) {
-  return tokendraw::toVector<float>(logits.slice(row, 1).view({11}));
+std::vector<float> rowOf(const Tensor& hidden, int64_t row) {
+  return tokendraw::toVector<float>(hidden.slice(row, 1));
 }
 
 class ModelTest : public ModelFiles, public testing::WithParamInterface<Device> {
@@ -58,7 +58,7 @@ class ModelTest : public ModelFiles, public testing::WithParamInterface<Device> 
     model_ = std::make_unique<Model>(folder_, GetParam(), kSequences, kMaxLength);
   }
 
-  // Matches the logits that follow `tokens` when a new CPU model is fed them all at once.
+  // Matches the hidden state that follows `tokens` when a new CPU model is fed them all at once.
   auto follows(const std::vector<int32_t>& tokens) const {
     Model fresh(folder_, Device::kCpu, 1, kMaxLength);
     return testing::Pointwise(testing::FloatNear(1e-4F),
@@ -70,12 +70,12 @@ class ModelTest : public ModelFiles, public testing::WithParamInterface<Device> 
 
 TEST_P(ModelTest, MixesRunsOfAnyLengthAndOrder) {
   EXPECT_FALSE(model_->forward(Runs{{1, 0, {1, 2}, 0}}));
-  const Tensor logits = model_->forward(Runs{{2, 0, {7, 8, 9}, 2}, {0, 0, {4}, 0}, {1, 2, {3}, 1}});
-  ASSERT_EQ(logits.shape()[0], 3);
-  EXPECT_THAT(rowOf(logits, 0), follows({7, 8}));
-  EXPECT_THAT(rowOf(logits, 1), follows({7, 8, 9}));
-  EXPECT_THAT(rowOf(logits, 2), follows({1, 2, 3}));
-  EXPECT_THAT(rowOf(logits, 2), testing::Not(follows({5, 2, 3})));
+  const Tensor hidden = model_->forward(Runs{{2, 0, {7, 8, 9}, 2}, {0, 0, {4}, 0}, {1, 2, {3}, 1}});
+  ASSERT_EQ(hidden.shape()[0], 3);
+  EXPECT_THAT(rowOf(hidden, 0), follows({7, 8}));
+  EXPECT_THAT(rowOf(hidden, 1), follows({7, 8, 9}));
+  EXPECT_THAT(rowOf(hidden, 2), follows({1, 2, 3}));
+  EXPECT_THAT(rowOf(hidden, 2), testing::Not(follows({5, 2, 3})));
 }
 
 TEST_P(ModelTest, GoesBackToAnEarlierPosition) {
@@ -87,9 +87,21 @@ TEST_P(ModelTest, GoesBackToAnEarlierPosition) {
 TEST_P(ModelTest, CopiesThePrefixOfASequence) {
   model_->forward(Runs{{1, 0, {1, 2, 3}}, {2, 0, {9, 9, 9}}});
   model_->copySequence(1, 2, 2);
-  const Tensor logits = model_->forward(Runs{{2, 2, {5}}, {1, 3, {4}}});
-  EXPECT_THAT(rowOf(logits, 0), follows({1, 2, 5}));
-  EXPECT_THAT(rowOf(logits, 1), follows({1, 2, 3, 4}));
+  const Tensor hidden = model_->forward(Runs{{2, 2, {5}}, {1, 3, {4}}});
+  EXPECT_THAT(rowOf(hidden, 0), follows({1, 2, 5}));
+  EXPECT_THAT(rowOf(hidden, 1), follows({1, 2, 3, 4}));
+}
+
+TEST_P(ModelTest, PrefillsEachSharedPromptOnce) {
+  const Tensor first = model_->prefill({{{4}, {1, 2, 3}}, {1, 0, 1}});
+  EXPECT_EQ(model_->tokensFed(), 4);
+  EXPECT_THAT(rowOf(first, 0), follows({1, 2, 3}));
+  EXPECT_THAT(rowOf(first, 1), follows({4}));
+  EXPECT_THAT(rowOf(first, 2), follows({1, 2, 3}));
+  const Tensor next = model_->forward(Runs{{0, 3, {5}}, {1, 1, {6}}, {2, 3, {7}}});
+  EXPECT_THAT(rowOf(next, 0), follows({1, 2, 3, 5}));
+  EXPECT_THAT(rowOf(next, 1), follows({4, 6}));
+  EXPECT_THAT(rowOf(next, 2), follows({1, 2, 3, 7}));
 }
 
 TEST_P(ModelTest, RefusedCallsChangeNothing) {
@@ -100,6 +112,10 @@ TEST_P(ModelTest, RefusedCallsChangeNothing) {
                        {1, 0, {1}, 2},       {1, 0, std::vector<int32_t>(kMaxLength + 1)}};
   for (const gpt2::Run& fault : faults) {
     EXPECT_THROW(model_->forward(Runs{{0, 0, {7}}, fault}), std::invalid_argument);
+  }
+  for (const SharedPrompts& fault : std::vector<SharedPrompts>{
+           {{{7}}, {}}, {{{7}}, {0, 1}}, {{{7}}, {0, 0, 0, 0}}, {{{7}, {11}}, {0, 1}}}) {
+    EXPECT_THROW(model_->prefill(fault), std::invalid_argument);
   }
   EXPECT_THROW(model_->copySequence(1, 0, 1), std::invalid_argument);
   EXPECT_THROW(model_->copySequence(0, kSequences, 1), std::invalid_argument);

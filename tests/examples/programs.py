@@ -27,8 +27,13 @@ def output_of(*arguments):
     return result.stdout
 
 
+def completions_in(result):
+    assert result.returncode == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.split("\n")[:-1]]
+
+
 def completions_of(*arguments):
-    return [json.loads(line) for line in output_of("--json", *arguments).split("\n")[:-1]]
+    return completions_in(run("--json", *arguments))
 
 
 def tokens_of(*arguments):
@@ -39,6 +44,11 @@ def acceptance_of(result):
     """How many drafts a run accepted, and how many it tested."""
     assert result.returncode == 0, result.stderr
     return tuple(map(int, re.search(r"Accepted (\d+) of (\d+)", result.stderr).groups()))
+
+
+def prefill_of(result):
+    """How many tokens the model was fed for the first step."""
+    return int(re.search(r"a prefill of (\d+) tokens", result.stderr)[1])
 
 
 def error_of(*arguments):

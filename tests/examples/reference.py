@@ -1,5 +1,6 @@
 """Hugging Face transformers as the reference, and a small seeded model that needs no network."""
 
+import pytest
 import torch
 from tokenizers import ByteLevelBPETokenizer
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
@@ -13,12 +14,27 @@ class Reference:
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         self.model = GPT2LMHeadModel.from_pretrained(folder, dtype=torch.float32)
 
-    def greedy(self, prompt, **options):
+    def generate(self, prompt, **options):
+        """The output of transformers, and its sequences without the prompt."""
         ids = torch.tensor([self.tokenizer.encode(prompt)])
-        output = self.model.generate(
-            ids, attention_mask=torch.ones_like(ids), do_sample=False, **options
-        )
-        return output[0, ids.shape[1] :].tolist()
+        fixed = {"do_sample": False, "return_dict_in_generate": True, "output_scores": True}
+        output = self.model.generate(ids, attention_mask=torch.ones_like(ids), **fixed, **options)
+        return output, output.sequences[:, ids.shape[1] :].tolist()
+
+    def greedy(self, prompt, **options):
+        return self.generate(prompt, **options)[1][0]
+
+    def check_beams(self, prompts, completions, width, **options):
+        tokens, scores = [], []
+        for prompt in prompts:
+            output, padded = self.generate(
+                prompt, num_beams=width, num_return_sequences=width, **options
+            )
+            lengths = (output.beam_indices >= 0).sum(-1)
+            tokens += [row[:length] for row, length in zip(padded, lengths, strict=True)]
+            scores += output.sequences_scores.tolist()
+        assert [got["token_ids"] for got in completions] == tokens
+        assert [got["score"] for got in completions] == pytest.approx(scores, abs=1e-3)
 
     @torch.no_grad()
     def logits(self, completion):

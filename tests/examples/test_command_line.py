@@ -2,16 +2,12 @@
 
 import json
 import shutil
+import statistics
 
 import pytest
 from programs import GREEDY, completions_of, error_of, output_of, run, tokens_of
 from reference import SMALL_CONTEXT, Reference
 from safetensors.torch import load_file, save_file
-
-
-@pytest.fixture
-def model(small_model):
-    return ("--model", small_model, "--device", "cpu")
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +33,36 @@ def test_several_prompts_are_printed_whole_and_in_order(model):
     fox, dog = (output_of(prompt, *model, "--seed", 1) for prompt in ("fox", "dog"))
     both = output_of("fox", "dog", *model, "--seed", 1)
     assert both == f"=== prompt 1 ===\n{fox}=== prompt 2 ===\n{dog}"
+
+
+def test_each_sample_is_printed_with_a_seed_that_repeats_it(model):
+    arguments = ("fox", "dog", *model, "--seed", 1, "--samples", 2)
+    samples = completions_of(*arguments)
+    assert len({got["text"] for got in samples}) == 4
+    assert samples[3:] == completions_of("dog", *model, "--seed", samples[3]["seed"])
+    assert f"=== prompt 2, sample 1 ===\ndog{samples[2]['text']}\n" in output_of(*arguments)
+
+
+def test_the_best_beams_are_printed_with_their_scores(model):
+    arguments = ("fox", *model, "--beam-width", 4)
+    beams = completions_of(*arguments, "--logprobs")
+    assert [got["beam"] for got in beams] == [1, 2, 3, 4]
+    for got in beams:
+        assert got["score"] == pytest.approx(statistics.mean(got["logprobs"]), abs=1e-4)
+    assert output_of(*arguments, "--n-best", 2) == "".join(
+        f"=== prompt 1, beam {got['beam']}, score {got['score']:g} ===\nfox{got['text']}\n"
+        for got in beams[:2]
+    )
+
+
+def test_a_diversity_rate_changes_the_beams_and_not_their_scores(model, small_model):
+    arguments = ("fox", *model, "--beam-width", 4, "--max-new-tokens", 8)
+    diverse = completions_of(*arguments, "--diversity-rate", 2)
+    assert [got["token_ids"] for got in diverse] != tokens_of(*arguments)
+    reference = Reference(small_model)
+    for got in diverse:
+        logprobs = reference.logits(got).log_softmax(-1)[range(8), got["token_ids"]]
+        assert got["score"] == pytest.approx(logprobs.mean().item(), abs=1e-3)
 
 
 def test_random_bytes_are_decoded_as_by_transformers(model, tokenizer):
@@ -95,6 +121,14 @@ def test_logprobs_without_json_go_to_standard_error(model):
         (["a", "--logit-bias", "5=much"], "--logit-bias"),
         (["a", "--end-ids", 99999], "end_ids"),
         (["a", "--bad-words", ""], "--bad-words"),
+        (["a", "--samples", 0], "--samples"),
+        (["a", "--beam-width", 129], "--beam-width"),
+        (["a", "--length-penalty", 2], "--length-penalty requires --beam-width"),
+        (["a", "--beam-width", 2, "--early-stopping", "soon"], "--early-stopping"),
+        (["a", "--beam-width", 2, "--temperature", 0.5], "temperature must be 1 in a beam search"),
+        (["a", "--beam-width", 2, "--top-k", 5], "top_k must be 0 in a beam search"),
+        (["a", "--beam-width", 2, "--samples", 2], "cannot be combined with --samples"),
+        (["a", "--beam-width", 2, "--draft", "lookup"], "cannot be combined with --draft"),
     ],
 )
 def test_bad_arguments_are_named(model, arguments, message):
@@ -134,11 +168,15 @@ def test_files_saved_on_windows_read_the_same(small_model, folder):
     assert tokens_of(*arguments, folder) == tokens_of(*arguments, small_model)
 
 
-def test_broken_weights_fail_the_run(folder):
+@pytest.mark.parametrize(
+    ("flags", "heading"),
+    [([], ""), (["--ranks", 2], ""), (["--beam-width", 2], "=== prompt 1 ===\n")],
+)
+def test_broken_weights_fail_the_run(folder, flags, heading):
     weights = load_file(folder / "model.safetensors")
     weights["transformer.ln_f.bias"] = weights["transformer.ln_f.bias"] * float("nan")
     save_file(weights, folder / "broken")
     (folder / "broken").replace(folder / "model.safetensors")
-    result = run("fox", "--model", folder)
-    assert (result.returncode, result.stdout) == (1, "fox\n")
+    result = run("fox", "--model", folder, *flags)
+    assert (result.returncode, result.stdout) == (1, f"{heading}fox\n")
     assert "failed with INVALID_LOGITS" in result.stderr

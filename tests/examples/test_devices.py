@@ -5,9 +5,11 @@ import torch
 from programs import (
     GREEDY,
     acceptance_of,
+    completions_in,
     completions_of,
     error_of,
     output_of,
+    prefill_of,
     require_gpu,
     run,
     tokens_of,
@@ -67,6 +69,37 @@ def test_the_gpu_draws_the_tokens_of_the_cpu(cuda, small_model, sampling):
     assert on_gpu == completions_of(*arguments, "--device", "cpu")
 
 
+@pytest.mark.parametrize("early_stopping", [False, True, "never"])
+def test_beams_equal_transformers(device, small_model, early_stopping):
+    flags = ("--model", small_model, "--device", device, "--max-new-tokens", 999)
+    beams = ("--beam-width", 5, "--length-penalty", 0.9, "--logit-bias", "0=3")
+    got = completions_of(*PROMPTS, *flags, *beams, "--early-stopping", str(early_stopping).lower())
+    assert len({len(beam["token_ids"]) for beam in got}) > 4, "they should end at different steps"
+    options = {"length_penalty": 0.9, "sequence_bias": [[[0], 3.0]], "max_length": SMALL_CONTEXT}
+    Reference(small_model).check_beams(PROMPTS, got, 5, early_stopping=early_stopping, **options)
+
+
+@pytest.mark.parametrize("copies", ["--samples", "--beam-width"])
+def test_equal_prompts_are_prefilled_once(device, small_model, copies):
+    flags = ("--json", "--model", small_model, "--device", device, "--seed", 1, copies, 3)
+    prompts = [*PROMPTS, "the quick", PROMPTS[0]]
+    on, off = run(*prompts, *flags), run(*prompts, *flags, "--no-compaction")
+    completions = completions_in(on)
+    assert [got["token_ids"] for got in completions] == [
+        got["token_ids"] for got in completions_in(off)
+    ]
+    fed = [tuple(got["prompt_ids"]) for got in completions]
+    assert (prefill_of(on), prefill_of(off)) == (sum(map(len, set(fed))), sum(map(len, fed)))
+
+
+@pytest.mark.parametrize("sampling", SAMPLING[1:3], ids=["candidates", "whole-rows"])
+def test_ranks_give_the_tokens_of_one_process(device, small_model, sampling):
+    arguments = (*PROMPTS, "--model", small_model, "--device", device, *sampling.split())
+    split = run("--json", *arguments, "--samples", 2, "--ranks", 3, "--draft", "lookup")
+    assert completions_in(split) == completions_of(*arguments, "--samples", 2)
+    assert split.stderr.count("split over 3 ranks") == 1
+
+
 @pytest.fixture(scope="module")
 def short_drafter(tmp_path_factory):
     """Its context ends before the model's does, and its weights differ."""
@@ -81,6 +114,16 @@ def test_drafts_leave_the_tokens_unchanged(device, small_model, short_drafter, s
         for drafter, count in ((small_model, 7), (short_drafter, 2), ("lookup", 4)):
             drafting = ("--draft", drafter, "--draft-tokens", count)
             assert completions_of(*prompts, *flags, *drafting) == plain
+
+
+def test_drafts_follow_a_shared_prefill(device, small_model, short_drafter):
+    flags = ("--json", "--model", small_model, "--device", device, "--seed", 1, "--samples", 3)
+    for prompt in (PROMPTS[0], PROMPTS[-1]):  # The second is too long for the drafter.
+        arguments = (prompt, *flags, "--draft", short_drafter)
+        on, off = run(*arguments), run(*arguments, "--no-compaction")
+        assert completions_in(on) == completions_in(off)
+        assert acceptance_of(on) == acceptance_of(off)
+        assert prefill_of(on) < prefill_of(off)
 
 
 def test_drafted_text_streams_whole(device, small_model):

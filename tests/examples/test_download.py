@@ -85,10 +85,16 @@ def test_a_foreign_config_stops_the_download(hub, tmp_path, config, cause):
     assert cached_files(tmp_path) == set()
 
 
-def test_an_unknown_name_is_reported(hub):
-    message = error_of("fox", "--model", "someone/else")
-    assert "404" in message
-    assert "check the model's name" in message
+def test_ranks_share_one_download(hub):
+    assert output_of(*BY_NAME, "--ranks", 3) == output_of(*BY_NAME)
+    assert hub.served == FILES
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_an_unknown_name_is_reported(hub, ranks):
+    message = error_of("fox", "--model", "someone/else", "--ranks", ranks)
+    assert message.count("error: 404") == 1
+    assert message.count("check the model's name") == 1
 
 
 @pytest.mark.parametrize("name", ["../absent", "a/../../b", "a/..", "/absent", "a/b/c", "a?b", ""])

@@ -78,6 +78,28 @@ def test_greedy_rules_equal_transformers(reference, flags, options):
     assert expected[0] != reference.greedy(prompts[0], max_new_tokens=LENGTH)
 
 
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("", {}),
+        (
+            "--end-ids 11,13 --early-stopping true --length-penalty 2 --no-repeat-ngram-size 2",
+            {
+                "eos_token_id": [11, 13],
+                "early_stopping": True,
+                "length_penalty": 2.0,
+                "no_repeat_ngram_size": 2,
+            },
+        ),
+    ],
+    ids=["defaults", "batch"],
+)
+def test_beams_equal_transformers(reference, flags, options):
+    prompts = PROMPTS[:3] if flags else PROMPTS[:1]
+    got = completions_of(*prompts, "--beam-width", 4, "--max-new-tokens", 16, *flags.split())
+    reference.check_beams(prompts, got, 4, max_new_tokens=16, **options)
+
+
 def test_a_sampled_batch_equals_each_prompt_alone():
     flags = ("--seed", 3, "--top-k", 40, "--temperature", 0.8, *SHORT)
     prompts = PROMPTS[:3]
