@@ -50,8 +50,8 @@ void Report::finish(std::span<const Completion> completions) {
     } else if (options_.json) {
       print(jsonOf(completion) + "\n");
     } else {
-      const std::string& prompt = options_.prompts[completion.request / options_.samples];
-      print("=== " + name + " ===\n" + prompt + textOf(completion) + "\n");
+      print("=== " + name + " ===\n");
+      print(options_.prompts[completion.request / options_.samples] + textOf(completion) + "\n");
     }
     if (wantsLogprobs() && !options_.json) printLogprobs(completion);
     std::cerr << name << ": ";

@@ -55,6 +55,18 @@ def test_the_best_beams_are_printed_with_their_scores(model):
     )
 
 
+def test_each_mode_of_early_stopping_equals_transformers(model, small_model):
+    prompts = ["fox", "a", "the quick"]
+    flags = (*model, "--beam-width", 3, "--max-new-tokens", 16, "--logit-bias", "0=7")
+    options = {"max_new_tokens": 16, "sequence_bias": [[[0], 7.0]]}
+    results = set()
+    for mode in (False, True, "never"):
+        got = completions_of(*prompts, *flags, "--early-stopping", str(mode).lower())
+        Reference(small_model).check_beams(prompts, got, 3, early_stopping=mode, **options)
+        results.add(json.dumps(got))
+    assert len(results) == 3
+
+
 def test_a_diversity_rate_changes_the_beams_and_not_their_scores(model, small_model):
     arguments = ("fox", *model, "--beam-width", 4, "--max-new-tokens", 8)
     diverse = completions_of(*arguments, "--diversity-rate", 2)

@@ -69,14 +69,13 @@ def test_the_gpu_draws_the_tokens_of_the_cpu(cuda, small_model, sampling):
     assert on_gpu == completions_of(*arguments, "--device", "cpu")
 
 
-@pytest.mark.parametrize("early_stopping", [False, True, "never"])
-def test_beams_equal_transformers(device, small_model, early_stopping):
+def test_beams_equal_transformers(device, small_model):
     flags = ("--model", small_model, "--device", device, "--max-new-tokens", 999)
     beams = ("--beam-width", 5, "--length-penalty", 0.9, "--logit-bias", "0=3")
-    got = completions_of(*PROMPTS, *flags, *beams, "--early-stopping", str(early_stopping).lower())
+    got = completions_of(*PROMPTS, *flags, *beams)
     assert len({len(beam["token_ids"]) for beam in got}) > 4, "they should end at different steps"
     options = {"length_penalty": 0.9, "sequence_bias": [[[0], 3.0]], "max_length": SMALL_CONTEXT}
-    Reference(small_model).check_beams(PROMPTS, got, 5, early_stopping=early_stopping, **options)
+    Reference(small_model).check_beams(PROMPTS, got, 5, **options)
 
 
 @pytest.mark.parametrize("copies", ["--samples", "--beam-width"])
