@@ -13,6 +13,20 @@ using namespace tokendraw;
 /// Sets beyond the first few repeat these requests under other seeds, to keep set-up short.
 constexpr int32_t kDistinctRequests = 256;
 
+std::vector<uint32_t> makeMasks(Allowed allowed, const Shape& shape, int32_t vocab_size) {
+  std::vector<uint32_t> words(shape.elements(), allowed == Allowed::kFive ? 0 : ~0U);
+  std::mt19937 random(1);
+  if (allowed == Allowed::kHalf) {
+    std::ranges::generate(words, random);
+    return words;
+  }
+  for (int64_t flip = 0; flip < 5 * shape[0]; ++flip) {
+    const auto token = static_cast<int64_t>(random() % vocab_size);
+    words[flip / 5 * shape[1] + token / 32] ^= 1U << token % 32;
+  }
+  return words;
+}
+
 class CallsBase : public Calls {
  public:
   CallsBase(const Workload& workload, const CallSetup& setup)
@@ -103,11 +117,9 @@ class StepCalls : public CallsBase {
       slots.insert(slots.end(), width_, decoder_.add(request, setup.stream).index);
     }
     slots_ = upload(slots);
-    if (!workload.masked) return;
-    // Each token is allowed with probability one half.
+    if (workload.allowed == Allowed::kNoMask) return;
     const Shape shape{static_cast<int64_t>(slots.size()), (setup.vocab_size + 31) / 32};
-    std::vector<uint32_t> words(shape.elements());
-    std::ranges::generate(words, std::mt19937(1));
+    const auto words = makeMasks(workload.allowed, shape, setup.vocab_size);
     masks_ = clone(Tensor::of(words).view(shape), allocator_, setup.stream);
   }
 

@@ -46,7 +46,7 @@ void registerCpuCell(const std::string& name, const std::string& kind, const Opt
 void registerCpu(const Options& options) {
   for (const std::string& kind : rowKinds(options)) {
     registerCpuCell("floor/one_read", kind, options, oneRead);
-    for (const Workload& workload : workloads()) {
+    for (const Workload& workload : workloads(options.sweep)) {
       for (const std::string& interface : workload.interfaces) {
         if (rowsPerRequest(interface, workload) > 1) continue;
         registerCpuCell(interface + "/" + workload.name, kind, options, [&](const Rows& rows) {

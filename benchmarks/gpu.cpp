@@ -88,7 +88,7 @@ void registerGpu(const Options& options) {
   for (const std::string& kind : rowKinds(options)) {
     for (const int32_t batch : options.batches) {
       registerCell("floor/one_read", kind, batch, batch, options, measureFloor);
-      for (const Workload& workload : workloads()) {
+      for (const Workload& workload : workloads(options.sweep)) {
         for (const std::string& interface : workload.interfaces) {
           registerCell(
               interface + "/" + workload.name, kind, batch,

@@ -35,7 +35,7 @@ void timeEnqueue(benchmark::State& state, const std::string& interface, const Op
   static_assert((kRounds + 1) * kBatch <= Calls::kMaxCalls);
   Allocator allocator(Place::kDevice);
   const Buffer logits(allocator, options.gpu_type, {kBatch, options.vocab_size}, stream(), true);
-  const auto calls = makeCalls(interface, workloads().front(),
+  const auto calls = makeCalls(interface, workloads(false).front(),
                                {Device::kCuda, stream(), kBatch, options.vocab_size, 1});
   timeRuns(state, [&] { calls->run(0, logits.tensor()); }, [] {});
 }

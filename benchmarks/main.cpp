@@ -71,6 +71,7 @@ int run(int argc, char** argv) {
       ->check(CLI::PositiveNumber);
   app.add_option("--recorded", options.recorded, "A file from record_logits")
       ->check(CLI::ExistingFile);
+  app.add_flag("--sweep", options.sweep, "Adds awkward rows and extreme settings");
   app.add_option("--seconds", options.seconds, "For each CPU cell")->check(CLI::PositiveNumber);
   CLI11_PARSE(app, argc, argv);
 

@@ -15,6 +15,8 @@ struct Options {
   std::vector<int32_t> batches = {1, 8, 64, 256};
   /// A file of GPT-2 logits from `record_logits`.
   std::string recorded;
+  /// Adds the rows and works that nothing was tuned for.
+  bool sweep = false;
   /// For each CPU cell.
   double seconds = 0.2;
 };

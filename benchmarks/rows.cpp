@@ -37,12 +37,14 @@ std::vector<float> generate(const std::string& kind, int32_t count, size_t vocab
   for (int32_t index = 0; index < count; ++index) {
     const auto row = std::span(values).subspan(index * vocab_size, vocab_size);
     std::mt19937 random(index);
-    if (kind == "model") {
-      fillModelLike(row, random);
-    } else {
+    if (kind == "flat" || (kind == "one_flat" && index % 64 == 0)) {
       std::normal_distribution<float> normal;
       for (float& value : row) value = normal(random);
+    } else if (kind != "equal") {
+      fillModelLike(row, random);
     }
+    if (kind == "sorted") std::ranges::sort(row);
+    if (kind == "outlier") row[random() % vocab_size] = 60;
   }
   return values;
 }
@@ -88,6 +90,7 @@ Rows makeRows(const std::string& kind, DataType type, int32_t count, const Optio
 std::vector<std::string> rowKinds(const Options& options) {
   std::vector<std::string> kinds{"model", "flat"};
   if (!options.recorded.empty()) kinds.emplace_back("gpt2");
+  if (options.sweep) kinds.insert(kinds.end(), {"equal", "one_flat", "outlier", "sorted"});
   return kinds;
 }
 

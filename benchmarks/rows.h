@@ -20,7 +20,7 @@ struct Rows {
   }
 };
 
-/// "model", "flat", and "gpt2" if a recording was given.
+/// "model" and "flat", "gpt2" if a recording was given, and more for a sweep.
 std::vector<std::string> rowKinds(const Options& options);
 
 /// Made on first use. A recording gives the rows that it has, up to `count`.

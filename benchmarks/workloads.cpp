@@ -1,5 +1,6 @@
 #include "workloads.h"
 
+#include <array>
 #include <cmath>
 #include <random>
 #include <set>
@@ -61,7 +62,7 @@ Request mixed(int32_t row, int32_t vocab_size) {
   return request;
 }
 
-std::vector<Workload> makeWorkloads() {
+std::vector<Workload> makeWorkloads(bool sweep) {
   const auto plain = [](const char* name, const Request& request) {
     return Workload{
         name, [request](int32_t, int32_t) { return request; }, {"sample", "step", "forward"}};
@@ -89,30 +90,46 @@ std::vector<Workload> makeWorkloads() {
       made.early_stopping = tokendraw::EarlyStopping::kNever;
       return made;
     };
-    return Workload{name, request, {"step", "forward"}, false, width};
+    return Workload{name, request, {"step", "forward"}, Allowed::kNoMask, width};
   };
-  return {plain("greedy", {.temperature = 0}),
-          plain("temperature", {.temperature = kTemperature}),
-          plain("k50_p0.9", {.temperature = kTemperature, .top_k = 50, .top_p = 0.9F}),
-          plain("p0.9", {.temperature = kTemperature, .top_p = 0.9F}),
-          plain("min_p0.05", {.temperature = kTemperature, .min_p = 0.05F}),
-          plain("k1000", {.temperature = kTemperature, .top_k = 1000}),
-          {"verify_4", [](int32_t, int32_t) { return Request(); }, {"match", "reject"}},
-          {"serving", serving, {"step"}, true},
-          {"serving_top5", serving_top5, {"step"}, true},
-          {"mixed", mixed, {"step"}, true},
-          history("penalties_1k", 1024, true),
-          history("penalties_100k", 100000, false),
-          beams("beams_4", 4, false),
-          beams("beams_16", 16, false),
-          beams("beams_4_penalties", 4, true)};
+  std::vector<Workload> all{
+      plain("greedy", {.temperature = 0}),
+      plain("temperature", {.temperature = kTemperature}),
+      plain("k50_p0.9", {.temperature = kTemperature, .top_k = 50, .top_p = 0.9F}),
+      plain("p0.9", {.temperature = kTemperature, .top_p = 0.9F}),
+      plain("min_p0.05", {.temperature = kTemperature, .min_p = 0.05F}),
+      plain("k1000", {.temperature = kTemperature, .top_k = 1000}),
+      {"verify_4", [](int32_t, int32_t) { return Request(); }, {"match", "reject"}},
+      {"serving", serving, {"step"}, Allowed::kHalf},
+      {"serving_top5", serving_top5, {"step"}, Allowed::kHalf},
+      {"mixed", mixed, {"step"}, Allowed::kHalf},
+      history("penalties_1k", 1024, true),
+      history("penalties_100k", 100000, false),
+      beams("beams_4", 4, false),
+      beams("beams_16", 16, false),
+      beams("beams_4_penalties", 4, true)};
+  if (!sweep) return all;
+  const auto masked = [&](const char* name, Allowed allowed) {
+    return Workload{
+        name, plain(name, {.temperature = kTemperature, .top_p = 0.9F}).request, {"step"}, allowed};
+  };
+  all.insert(all.end(),
+             {plain("T0.1", {.temperature = 0.1F}), plain("T2", {.temperature = 2}),
+              plain("T2_p0.9", {.temperature = 2, .top_p = 0.9F}),
+              plain("p0.1", {.temperature = kTemperature, .top_p = 0.1F}),
+              plain("p0.999", {.temperature = kTemperature, .top_p = 0.999F}),
+              plain("k200_p0.9", {.temperature = kTemperature, .top_k = 200, .top_p = 0.9F}),
+              plain("k20000", {.temperature = kTemperature, .top_k = 20000}),
+              masked("p0.9_five_allowed", Allowed::kFive),
+              masked("p0.9_most_allowed", Allowed::kNearlyAll)});
+  return all;
 }
 
 }  // namespace
 
-const std::vector<Workload>& workloads() {
-  static const std::vector<Workload> all = makeWorkloads();
-  return all;
+const std::vector<Workload>& workloads(bool sweep) {
+  static const std::array all{makeWorkloads(false), makeWorkloads(true)};
+  return all[sweep ? 1 : 0];
 }
 
 }  // namespace bench

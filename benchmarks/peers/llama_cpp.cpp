@@ -38,7 +38,7 @@ std::shared_ptr<llama_sampler> makeChain(const tokendraw::Request& request) {
 void registerLlamaCpp(const Options& options) {
   if (options.cpu_type != tokendraw::DataType::kFp32) return;
   for (const std::string& kind : rowKinds(options)) {
-    for (const Workload& workload : workloads()) {
+    for (const Workload& workload : workloads(options.sweep)) {
       if (workload.masked || workload.interfaces[0] == "match") continue;
       registerCpuCell("llama.cpp/" + workload.name, kind, options, [&](const Rows& rows) {
         return [&rows, chain = makeChain(workload.request(0, rows.vocab_size)),
