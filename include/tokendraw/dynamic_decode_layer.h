@@ -54,6 +54,8 @@ struct DecoderConfig {
   /// CPU threads across rows. 0 leaves the number to OpenMP.
   int32_t threads = 0;
   LogSink log_sink = {};
+  /// With 1, slots keep no room for beams.
+  int32_t max_beam_width = kMaxBeamWidth;
   /// For a vocabulary that is split over ranks. Construction is then a collective call.
   Shard shard = {};
 };

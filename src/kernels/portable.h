@@ -12,11 +12,14 @@
 #define TD_SHARED_RARE inline __device__ __noinline__
 /// For a task's local variable that all its workers share.
 #define TD_COMMON __shared__
+/// A `for` that is not unrolled. A row's whole path must fit the GPU's instruction cache.
+#define TD_FOR _Pragma("unroll 1") for
 #else
 // Always inlined, so that a rule is compiled for the instruction set of the loop around it.
 #define TD_SHARED __attribute__((always_inline)) inline
 #define TD_SHARED_RARE inline
 #define TD_COMMON
+#define TD_FOR for
 #endif
 
 namespace tokendraw::kernels {
@@ -72,6 +75,13 @@ TD_SHARED float roughReciprocal(float x) {
   return result;
 }
 
+/// Tells the compiler that an address lies in the memory that the workers share.
+TD_SHARED void assumeCommon([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isShared(address));
+#endif
+}
+
 // Updates to words that several workers share.
 TD_SHARED uint32_t compareAndSwap(uint32_t* word, uint32_t expected, uint32_t desired) {
   return atomicCAS(word, expected, desired);
@@ -93,6 +103,7 @@ TD_SHARED uint32_t nearestUint32(float x) { return static_cast<int32_t>(std::nea
 TD_SHARED uint64_t nearestUint64(float x) { return static_cast<int64_t>(std::nearbyint(x)); }
 TD_SHARED float roughLog2(float x) { return std::log2(x); }
 TD_SHARED float roughReciprocal(float x) { return 1 / x; }
+TD_SHARED void assumeCommon(const void* /*address*/) {}
 
 TD_SHARED uint32_t compareAndSwap(uint32_t* word, uint32_t expected, uint32_t desired) {
   const uint32_t found = *word;

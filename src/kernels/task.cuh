@@ -20,7 +20,7 @@ void launchTask(const Task& task, int32_t count, cudaStream_t stream) {
   cudaLaunchAttribute early = earlyStart();
   const cudaLaunchConfig_t config{dim3(count), dim3(kThreads), 0,
                                   stream,      &early,         builtForHopper(kernel) ? 1U : 0U};
-  gpu::check(cudaLaunchKernelEx(&config, runTask<Task>, task), "updating a request");
+  gpu::check(cudaLaunchKernelEx(&config, runTask<Task>, task), "launching a kernel");
 }
 
 }  // namespace tokendraw::kernels::cuda

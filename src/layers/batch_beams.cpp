@@ -10,7 +10,8 @@ void BatchDecoder::forwardBeams(ForwardArgs& args) {
   const kernels::BatchWindow& window = job.window;
   const int32_t rows = job.logits.rows;
   if (job.max_length > batch_.columns_length) {
-    const auto layout = kernels::SlotLayout::of(vocab_size_, job.max_length, 0, 0, 0);
+    const auto layout =
+        kernels::SlotLayout::of(vocab_size_, job.max_length, 0, 0, 0, 2 * batch_.width);
     batch_.column_memory =
         Buffer(allocator_, DataType::kUint8, {window.batch_size, layout.size}, stream_, true);
     batch_.columns = {static_cast<std::byte*>(batch_.column_memory.tensor().raw()), layout,

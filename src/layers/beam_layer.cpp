@@ -20,6 +20,7 @@ class BeamLayer final : public Layer {
                    within("length_penalty", request.length_penalty, kMaxLengthPenalty),
                    within("diversity_rate", request.diversity_rate, kMaxDiversityRate),
                    checkedMode(static_cast<int32_t>(request.early_stopping))};
+    requireRoom("beam_width", request.beam_width, "max_beam_width", image.config().max_beam_width);
     image.record.rows = request.beam_width;
     if (request.beam_width == 1) return;
     requireOff("temperature", request.temperature, 1);

@@ -24,6 +24,7 @@ auto commonSettings(const DecoderConfig& config) {
        {"max_word_tokens", config.max_word_tokens},
        {"max_biases", config.max_biases},
        {"max_drafts", config.max_drafts},
+       {"max_beam_width", config.max_beam_width},
        {"shard.max_rows", config.shard.max_rows},
        {"shard.max_top_k", config.shard.max_top_k},
        {"shard.min_p", config.shard.min_p},

@@ -25,6 +25,7 @@ DecoderConfig checked(DecoderConfig config) {
   requireWithin("max_word_tokens", config.max_word_tokens, 0, kMaxCapacity);
   requireWithin("max_biases", config.max_biases, 0, kMaxCapacity);
   requireWithin("max_drafts", config.max_drafts, 0, kMaxDrafts);
+  requireWithin("max_beam_width", config.max_beam_width, 1, kMaxBeamWidth);
   requireNotNegative("threads", config.threads);
   require(config.bias.empty() || std::cmp_equal(config.bias.size(), config.vocab_size),
           "bias must be empty or have ", config.vocab_size, " values, got ", config.bias.size());
@@ -37,9 +38,13 @@ DecoderConfig checked(DecoderConfig config) {
 kernels::SlotLayout layoutFor(const DecoderConfig& config) {
   // Two word lists with an end per token at most, an id and a value per bias, and the beams' slots.
   const int64_t list_values = config.max_end_ids + int64_t{4} * config.max_word_tokens +
-                              int64_t{2} * config.max_biases + kMaxBeamWidth;
+                              int64_t{2} * config.max_biases + config.max_beam_width;
+  const kernels::BeamSettings widest{config.max_beam_width};
+  const auto candidates = static_cast<int32_t>(std::min<int64_t>(
+      kernels::kMaxCandidates, widest.offered(config.max_end_ids, config.max_word_tokens)));
   return kernels::SlotLayout::of(config.vocab_size, config.max_length, list_values,
-                                 config.max_biases, config.max_drafts);
+                                 config.max_biases, config.max_drafts,
+                                 widest.width > 1 ? candidates : 0);
 }
 
 }  // namespace

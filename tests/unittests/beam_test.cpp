@@ -324,6 +324,8 @@ TEST_P(Beams, BadRequestsAndCallsAreRefused) {
           {.stop_words = std::vector(1000, Ids{5}), .end_ids = Ids(9, 1), .beam_width = 128}),
       "candidates");
   EXPECT_REFUSED(TopKSamplingLayer(config).add({.beam_width = 2}), "no beam search");
+  config.max_beam_width = 4;
+  EXPECT_REFUSED(DynamicDecodeLayer(config).add({.beam_width = 5}), "max_beam_width is 4");
   EXPECT_EQ(decoder.freeSlots(), 130);
 
   const Slot slot = decoder.add({.beam_width = 128});

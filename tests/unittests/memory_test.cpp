@@ -140,7 +140,11 @@ TEST_P(Memory, ASlotStaysWithinItsBudget) {
       return rig_.allocator().bytesInUse();
     };
     constexpr size_t kMaskScratch = kVocabSize / 8;
-    EXPECT_LE(bytes_with(2) - bytes_with(1) - kMaskScratch, kVocabSize / 2 + 24 * max_length);
+    const size_t budget = kMaskScratch + kVocabSize / 2 + size_t{24} * max_length;
+    // Beams take scratch and the search's state beside it, within 64 KiB a row.
+    EXPECT_LE(bytes_with(2) - bytes_with(1), budget - kMaskScratch + (64 << 10));
+    config.max_beam_width = 1;
+    EXPECT_LE(bytes_with(2) - bytes_with(1), budget);
   }
 }
 

@@ -47,12 +47,12 @@ struct WordLists {
   template <class Workers>
   TD_SHARED bool malformed(int32_t row, int32_t vocab_size) const {
     const Words words = (*this)[row];
-    for (int32_t i = Workers::index(); i < size; i += Workers::count()) {
+    TD_FOR (int32_t i = Workers::index(); i < size; i += Workers::count()) {
       const int32_t end = words.ends[i];
       if (end == -1) continue;
       const int32_t begin = i == 0 ? 0 : words.ends[i - 1];
       if (begin < 0 || end < begin || end > size) return true;
-      for (int32_t at = begin; at < end; ++at) {
+      TD_FOR (int32_t at = begin; at < end; ++at) {
         if (!inRange(words.tokens[at], vocab_size)) return true;
       }
     }
@@ -209,7 +209,10 @@ struct BatchJob {
     const BeamReports reports = advanceBeams<Workers>(columns, plan, draw, {}, scratch);
     const int32_t end_id = end_ids[plan.owner / window.width];
     const Status outcome = reports.ending.status;
-    for (int32_t i = reports.first; i < reports.end; i += reports.step) {
+    // Rows that start later find the same either way.
+    if (outcome == Status::kBadInput && plan.beam == 0 && Workers::index() == 0)
+      BeamSearch(columns, plan.owner).state().progress.ending.status = outcome;
+    TD_FOR (int32_t i = reports.first; i < reports.end; i += reports.step) {
       const int32_t row = plan.owner + i;
       const Beam beam = BeamSearch(columns, plan.owner).state().beams[i];
       const bool drawn = reports.advanced && beam.sum > -kInfinity;
@@ -228,12 +231,11 @@ struct BatchJob {
   /// All rows of a request that cannot go on find so, and report it one by one.
   TD_SHARED void openBeam(int32_t first_row, int32_t beam, RowPlan& plan) const {
     const Status status_so_far = plan.status;
-    const int32_t generated = window.step - window.max_input_length;
     int32_t& limit = plan.progress.stop_criteria.max_new_tokens;
     limit = smaller(limit, max_length - window.max_input_length);
     BeamSearch(columns, first_row).describe(beam, plan);
     if (plan.progress.ending.status != Status::kRunning) return;
-    if (status_so_far != Status::kRunning || plan.bans.history.generated() != generated) {
+    if (status_so_far != Status::kRunning) {
       const bool was_finished = finished != nullptr && finished[first_row + beam] != 0;
       plan.progress.ending = {was_finished ? Status::kIdle : Status::kBadInput};
       plan.status = Status::kIdle;

@@ -21,7 +21,7 @@ struct RebuildSearchTask {
     const int32_t generated = window.step - window.max_input_length;
     const SearchProgress progress = search.state().progress;
     const Status status = progress.ending.status;
-    const int32_t steps = progress.generated + (status == Status::kInvalidLogits ? 1 : 0);
+    const int32_t steps = progress.generated + (progress.failed() ? 1 : 0);
     const bool over = (status != Status::kRunning && steps <= generated) ||
                       (job.finished != nullptr && job.finished[first] != 0);
     if (generated > 0 && over) return;

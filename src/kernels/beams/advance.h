@@ -36,7 +36,7 @@ class BeamAdvance {
   TD_SHARED bool run(const Draw& draw, Floats logits) {
     SearchState& state = search_.state();
     const Beam own = state.beams[plan_.beam];
-    for (int32_t i = Workers::index(); i < width_; i += Workers::count())
+    TD_FOR (int32_t i = Workers::index(); i < width_; i += Workers::count())
       scratch_.beams[i] = state.beams[i];
     offer<Workers>(own, draw, logits);
     if (plan_.edits.pending.size > 0 && plan_.beam < progress_.live &&
@@ -45,7 +45,7 @@ class BeamAdvance {
     }
     if (!Workers::arriveLast(&state.rows_done, width_)) return false;
 
-    for (int32_t i = Workers::index(); i < width_ * window_; i += Workers::count())
+    TD_FOR (int32_t i = Workers::index(); i < width_ * window_; i += Workers::count())
       scratch_.keys[i] = candidatesOf(i / window_)[i % window_].key;
     Workers::sync();
     using Few = typename Workers::Few;
@@ -72,7 +72,7 @@ class BeamAdvance {
   TD_SHARED void offer(const Beam& own, const Draw& draw, Floats logits) const {
     Candidate* candidates = search_.candidates(own.column);
     const float diversity = progress_.settings.diversity_rate * static_cast<float>(plan_.beam);
-    for (int32_t i = Workers::index(); i < draw.listed; i += Workers::count()) {
+    TD_FOR (int32_t i = Workers::index(); i < draw.listed; i += Workers::count()) {
       const int32_t token = tokenOf(draw.list[i]);
       const Normalizer whole(draw.raw.scale, draw.raw.mass);
       const float logprob = whole.logprob(valueOf(draw.list[i]));
@@ -93,22 +93,26 @@ class BeamAdvance {
     const bool last = progress_.generated + 1 >= criteria().max_new_tokens;
     const auto considered =
         static_cast<int32_t>(progress_.settings.considered(criteria().end_ids.size));
-    for (int32_t i = Few::index(); i < width_; i += Few::count())
+    TD_FOR (int32_t i = Few::index(); i < width_; i += Few::count())
       scratch_.heads[i] = scratch_.keys[i * window_];
+    uint64_t own = bestOwnHead<Few>();
+    CandidateKey next{Few::largest(own)};
+    if (next.score() == kInfinity) {
+      progress_.ending = {Status::kInvalidLogits};
+      return;
+    }
     int32_t going = 0;
     int32_t ending = 0;
-    for (int32_t rank = 0; rank < considered && going < width_; ++rank) {
-      const CandidateKey next = takeNext<Few>();
-      if (next.bits == 0) break;
-      if (next.score() == kInfinity) {
-        progress_.ending = {Status::kInvalidLogits};
-        return;
-      }
+    TD_FOR (int32_t rank = 0; next.bits != 0;) {
       const bool finishes = rank < width_ && (last || next.ends());
-      if (Few::index() == 0 && finishes) scratch_.ending[ending] = next;
-      if (Few::index() == 0 && !next.ends()) scratch_.going[going] = next;
+      const bool first = own == next.bits;
+      if (first && finishes) scratch_.ending[ending] = next;
+      if (first && !next.ends()) scratch_.going[going] = next;
       ending += finishes ? 1 : 0;
       going += next.ends() ? 0 : 1;
+      if (++rank == considered || going == width_) break;
+      if (first) own = advanceHead<Few>(next);
+      next.bits = Few::largest(own);
     }
     Few::sync();
     if (ending > 0) finish<Few>(ending);
@@ -122,17 +126,21 @@ class BeamAdvance {
 
   /// A worker alone touches the heads of its beams.
   template <class Few>
-  TD_SHARED CandidateKey takeNext() {
+  TD_SHARED uint64_t bestOwnHead() const {
     uint64_t own = 0;
-    for (int32_t i = Few::index(); i < width_; i += Few::count())
+    TD_FOR (int32_t i = Few::index(); i < width_; i += Few::count())
       own = larger(own, scratch_.heads[i].bits);
-    const CandidateKey best{Few::largest(own)};
-    if (own == best.bits && own != 0 && best.score() < kInfinity) {
-      const int32_t place = best.place() + 1;
-      scratch_.heads[best.beam()] = place < window_ ? scratch_.keys[best.beam() * window_ + place]
-                                                    : candidatesOf(best.beam())[place].key;
-    }
-    return best;
+    return own;
+  }
+
+  template <class Few>
+  TD_SHARED uint64_t advanceHead(CandidateKey taken) {
+    const int32_t place = taken.place() + 1;
+    const CandidateKey head = place < window_ ? scratch_.keys[taken.beam() * window_ + place]
+                                              : candidatesOf(taken.beam())[place].key;
+    if (width_ <= Few::count()) return head.bits;
+    scratch_.heads[taken.beam()] = head;
+    return bestOwnHead<Few>();
   }
 
   /// The place in the pool of the best or the worst hypothesis.
@@ -140,7 +148,7 @@ class BeamAdvance {
   TD_SHARED int32_t extreme(bool best) const {
     uint64_t own = 0;
     uint64_t place = 0;
-    for (int32_t i = Few::index(); i < progress_.finished; i += Few::count()) {
+    TD_FOR (int32_t i = Few::index(); i < progress_.finished; i += Few::count()) {
       const uint64_t standing = search_.state().pool[i].standing ^ (best ? 0 : ~uint64_t{0});
       place = standing > own ? i : place;
       own = larger(own, standing);
@@ -153,7 +161,7 @@ class BeamAdvance {
   TD_SHARED void finish(int32_t count) {
     Finished* pool = search_.state().pool;
     const int32_t length = progress_.generated + 1;
-    for (int32_t i = 0; i < count; ++i) {
+    TD_FOR (int32_t i = 0; i < count; ++i) {
       const CandidateKey key = scratch_.ending[i];
       const Beam& parent = scratch_.beams[key.beam()];
       const Candidate candidate = candidatesOf(key.beam())[key.place()];
@@ -187,7 +195,7 @@ class BeamAdvance {
     const bool marked = plan_.edits.penalties.any();
     if (marked) settleMarks<Few>(live);
     uint64_t best = 0;
-    for (int32_t i = Few::index(); i < width_; i += Few::count()) {
+    TD_FOR (int32_t i = Few::index(); i < width_; i += Few::count()) {
       Beam beam = scratch_.beams[i];
       beam.token = 0;
       beam.parent = i;
@@ -212,9 +220,9 @@ class BeamAdvance {
   /// Finds the heirs, and brings the marks that they inherit up to date.
   template <class Few>
   TD_SHARED void settleMarks(int32_t live) {
-    for (int32_t i = Few::index(); i < width_; i += Few::count()) {
+    TD_FOR (int32_t i = Few::index(); i < width_; i += Few::count()) {
       int32_t heir = -1;
-      for (int32_t child = live - 1; child >= 0; --child)
+      TD_FOR (int32_t child = live - 1; child >= 0; --child)
         heir = scratch_.going[child].beam() == i ? child : heir;
       scratch_.heirs[i] = heir;
       const Beam& beam = scratch_.beams[i];
@@ -231,7 +239,7 @@ class BeamAdvance {
     };
     if (inherits(child)) return scratch_.going[child].beam();
     int32_t earlier = 0;
-    for (int32_t i = 0; i < child; ++i) earlier += inherits(i) ? 0 : 1;
+    TD_FOR (int32_t i = 0; i < child; ++i) earlier += inherits(i) ? 0 : 1;
     int32_t donor = 0;
     while (scratch_.heirs[donor] >= 0 || earlier-- > 0) ++donor;
     return donor;
@@ -267,8 +275,11 @@ struct BeamReports {
 
 /// Closes the row of a beam.
 template <class Workers>
-TD_SHARED_RARE BeamReports advanceBeams(const SlotStore& store, const RowPlan& plan,
-                                        const Draw& draw, Floats logits, void* scratch) {
+TD_SHARED_RARE BeamReports advanceBeams(SlotStore store, const RowPlan& plan, const Draw& draw,
+                                        Floats logits, void* scratch) {
+  assumeCommon(&plan);
+  assumeCommon(&draw);
+  assumeCommon(scratch);
   if (plan.progress.ending.status != Status::kRunning) {
     return {plan.beam, Workers::index() == 0 ? plan.beam + 1 : 0, 1, plan.progress.ending};
   }

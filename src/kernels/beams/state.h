@@ -9,6 +9,10 @@ namespace tokendraw::kernels {
 /// The most tokens that one beam can have to offer.
 inline constexpr int32_t kMaxCandidates = 1024;
 
+TD_SHARED_RARE double lengthFactor(int32_t length, float penalty) {
+  return naturalExp(-penalty * naturalLog(static_cast<double>(length)));
+}
+
 struct BeamSettings {
   int32_t width = 1;
   float length_penalty = 1;
@@ -26,8 +30,7 @@ struct BeamSettings {
   }
 
   TD_SHARED float score(float sum, int32_t length) const {
-    return static_cast<float>(
-        sum * naturalExp(-length_penalty * naturalLog(static_cast<double>(length))));
+    return static_cast<float>(sum * lengthFactor(length, length_penalty));
   }
 };
 
@@ -70,6 +73,11 @@ struct SearchProgress {
   uint32_t arrivals = 0;  ///< In the pool, ever.
   float worst_score = 0;  ///< Of a full pool.
   Ending ending = {};
+
+  /// In a step that left the beams as they were.
+  constexpr bool failed() const {
+    return ending.status == Status::kInvalidLogits || ending.status == Status::kBadInput;
+  }
 };
 
 struct alignas(16) SearchState {

@@ -53,8 +53,7 @@ class Hypotheses {
 
  private:
   TD_SHARED int32_t entrants() const {
-    const Status status = progress_.ending.status;
-    const bool open = status == Status::kRunning || status == Status::kInvalidLogits;
+    const bool open = progress_.ending.status == Status::kRunning || progress_.failed();
     return progress_.finished + (open && progress_.generated > 0 ? progress_.live : 0);
   }
 

@@ -122,6 +122,7 @@ TD_SHARED Rank raceWithin(Row& row, const Sampling& sampling, Rank peak, Scale s
   }
 }
 
+/// A full row gives `kNoToken` if a list would serve better.
 template <class Row>
 TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, Rank peak,
                                Scale scale, Rank floor) {
@@ -133,6 +134,8 @@ TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, 
   } else if (sampling.top_p >= 1 && !wants_set && !Row::kSecondTry && !row.looksFlat(scale)) {
     cut = OpenCut::byCount(scale.top, sampling.top_k);
   } else if constexpr (Row::kQuick) {
+    return {};
+  } else if (sampling.top_k <= kMaxListedBest) {
     return {};
   } else {
     const Rank top_k_floor = row.cutByCount(scale.top, sampling.top_k);
@@ -166,8 +169,11 @@ TD_SHARED Choice choose(Row& row, const Sampling& sampling, Needs needs, Rank pe
   }
   const Scale scale{valueOf(peak), sampling.factor};
   const Rank floor = minPFloor(scale.top, sampling);
-  return needs.any(Needs::kList) ? chooseFromList(row, sampling, needs, scale, floor)
-                                 : chooseFromRow(row, sampling, needs, peak, scale, floor);
+  if (!needs.any(Needs::kList)) {
+    const Choice choice = chooseFromRow(row, sampling, needs, peak, scale, floor);
+    if (Row::kQuick || choice.winner != kNoToken) return choice;
+  }
+  return chooseFromList(row, sampling, needs, scale, floor);
 }
 
 /// The draft if rejection sampling accepts it, and else its correction.
@@ -224,12 +230,12 @@ TD_SHARED void reportRaw(Row& row, Draw& draw) {
   draw.raw = {scale, kUnmasked, row.totalMass(View::kRaw, scale)};
   const Normalizer whole(scale, draw.raw.mass);
   draw.logprob = whole.logprob(value);
-  for (int32_t i = row.writerIndex(); i < draw.top_count; i += row.writerCount())
+  TD_FOR (int32_t i = row.writerIndex(); i < draw.top_count; i += row.writerCount())
     wants.writeTop(i, row.listed(i), whole);
   if (!wants.rank) return;
   // The token is usually among the first few, and then the list has its place.
   const Rank rank = wants.counted != kNoToken ? wants.counted : rankOf(value, draw.token);
-  for (int32_t i = smaller(draw.top_count, 8); i > 0; --i) {
+  TD_FOR (int32_t i = smaller(draw.top_count, 8); i > 0; --i) {
     if (row.listed(i - 1) == rank) draw.rank = i;
   }
   if (draw.rank == 0) draw.rank = row.countFrom(View::kRaw, rank);
@@ -240,7 +246,7 @@ TD_SHARED void reportList(Row& row, int32_t count, Draw& draw) {
   draw.listed = count;
   draw.list = row.listStart();
   Rank* copy = row.plan().wants.list;
-  for (int32_t i = row.writerIndex(); copy != nullptr && i < count; i += row.writerCount())
+  TD_FOR (int32_t i = row.writerIndex(); copy != nullptr && i < count; i += row.writerCount())
     copy[i] = row.listed(i);
 }
 

@@ -49,7 +49,7 @@ struct OutputRows {
       put(kept_sizes, row, draw.kept_size);
       put(parents, row, parent);
     }
-    for (int32_t i = draw.top_count + Workers::index(); i < top_width; i += Workers::count()) {
+    TD_FOR (int32_t i = draw.top_count + Workers::index(); i < top_width; i += Workers::count()) {
       put(top_ids, int64_t{row} * top_width + i, -1);
       put(top_logprobs, int64_t{row} * top_width + i, -kInfinity);
     }
@@ -58,7 +58,7 @@ struct OutputRows {
   /// Moves the first `count` of a row's best tokens to an earlier row.
   template <class Workers>
   TD_SHARED void moveTop(int64_t from, int64_t to, int32_t count) const {
-    for (int32_t i = Workers::index(); from != to && i < count; i += Workers::count()) {
+    TD_FOR (int32_t i = Workers::index(); from != to && i < count; i += Workers::count()) {
       if (top_ids != nullptr) top_ids[to * top_width + i] = top_ids[from * top_width + i];
       if (top_logprobs != nullptr)
         top_logprobs[to * top_width + i] = top_logprobs[from * top_width + i];

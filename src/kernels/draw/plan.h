@@ -68,8 +68,11 @@ struct Sampling {
   constexpr bool hasMinP() const { return log_min_p > -kInfinity; }
 };
 
-/// Up to this k, top-k lists its tokens; beyond it, it finds only their floor.
+/// Up to this k, top-k lists its tokens at once.
 inline constexpr int32_t kMaxListedTopK = 128;
+/// Up to this one, it lists them if it cannot do without its cut; beyond, it finds only their
+/// floor.
+inline constexpr int32_t kMaxListedBest = kMaxTopLogprobs;
 
 /// What turns the raw logits into the processed ones, in this order.
 struct Edits {
@@ -187,8 +190,7 @@ class Needs {
     flags_ |= when(edited, kEdits) | when(wants.raw(), kRaw | kReport) |
               when(wants.kept, kKept | kExactMass | kReport) |
               when(wants.tempered, kExactMass | kReport | when(sampling.temperature > 0, kMass)) |
-              when(plan.given_token >= 0, kGiven | kReport) |
-              when(wants.top_count > kMaxListedTopK, kWideLooks);
+              when(plan.given_token >= 0, kGiven | kReport);
     flags_ |= when(plan.proposal.logits.data != nullptr, kTileClocks);
     const bool alike = (flags_ & (kRaw | kMass | kEdits)) == (kRaw | kMass);
     flags_ |= when(alike, when(sampling.temperature == 1, kRawIsProcessed));

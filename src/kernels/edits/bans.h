@@ -25,12 +25,12 @@ struct Bans {
   TD_SHARED void merge(const uint32_t* grammar_mask, int32_t vocab_size) const {
     const int32_t worker = Workers::index();
     const int32_t workers = Workers::count();
-    for (int32_t i = worker; i < maskWords(vocab_size); i += workers) {
+    TD_FOR (int32_t i = worker; i < maskWords(vocab_size); i += workers) {
       merged_mask[i] = grammar_mask != nullptr ? grammar_mask[i] : ~0U;
     }
     Workers::sync();
-    for (int32_t i = worker; i < end_ids.size; i += workers) ban(end_ids.data[i], vocab_size);
-    for (int32_t i = worker; i < bad_words.count; i += workers) {
+    TD_FOR (int32_t i = worker; i < end_ids.size; i += workers) ban(end_ids.data[i], vocab_size);
+    TD_FOR (int32_t i = worker; i < bad_words.count; i += workers) {
       const Ids word = bad_words[i];
       if (history.leadsInto(word)) ban(word.last(), vocab_size);
     }
@@ -50,9 +50,9 @@ struct Bans {
     const History past = history;
     const int32_t size = ngram_size;
     if (size > past.length) return;
-    for (int32_t at = size - 1 + worker; at < past.length; at += workers) {
+    TD_FOR (int32_t at = size - 1 + worker; at < past.length; at += workers) {
       int32_t back = 1;
-      while (back < size && past[at - back] == past[past.length - back]) ++back;
+      TD_FOR (; back < size && past[at - back] == past[past.length - back];) ++back;
       if (back == size) ban(past[at], vocab_size);
     }
   }

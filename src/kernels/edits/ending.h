@@ -25,10 +25,10 @@ struct StopCriteria {
     const int32_t words = generated >= min_new_tokens ? stop_words.count : 0;
     int32_t reason = kLargestInt;
     if (words > 0 || end_ids.size > 0) {
-      for (int32_t i = Workers::index(); i < end_ids.size; i += Workers::count()) {
+      TD_FOR (int32_t i = Workers::index(); i < end_ids.size; i += Workers::count()) {
         if (end_ids.data[i] == token) reason = kByEndId;
       }
-      for (int32_t i = Workers::index(); i < words && i < reason; i += Workers::count()) {
+      TD_FOR (int32_t i = Workers::index(); i < words && i < reason; i += Workers::count()) {
         const Ids word = stop_words[i];
         const bool within_output = word.size > 0 && word.size <= generated;
         if (within_output && word.last() == token && history.leadsInto(word)) reason = i;

@@ -55,7 +55,7 @@ struct History {
   TD_SHARED bool leadsInto(Ids word) const {
     const int32_t begin = length - (word.size - 1);
     if (word.size == 0 || begin < 0) return false;
-    for (int32_t i = word.size - 2; i >= 0; --i) {
+    TD_FOR (int32_t i = word.size - 2; i >= 0; --i) {
       if ((*this)[begin + i] != word.data[i]) return false;
     }
     return true;

@@ -27,7 +27,7 @@ struct Lineage {
 
   TD_SHARED const BeamNode& back(int32_t steps) const {
     Lineage at = *this;
-    while (steps > 0) {
+    TD_FOR (; steps > 0;) {
       const BeamNode node = *at.tip;
       const bool far = node.span() <= steps;
       at = at.moved(far ? node.jump : node.parent, far ? node.span() : 1);

@@ -83,7 +83,7 @@ struct TokenMarks {
 
   /// A word of codes with `kLookUp` for the pending tokens that it covers.
   TD_SHARED static uint32_t withPending(uint32_t word, int32_t index, Ids pending) {
-    for (int32_t i = 0; i < pending.size; ++i) {
+    TD_FOR (int32_t i = 0; i < pending.size; ++i) {
       const auto token = static_cast<uint32_t>(pending.data[i]);
       if (token / kPerWord == static_cast<uint32_t>(index)) word |= kLookUp << shiftOf(token);
     }
@@ -100,7 +100,7 @@ struct TokenMarks {
       value += entries[at].bias;
       seen = entries[at].sightings == 0 ? 0 : 1 + entries[at].sightings / 2;
     }
-    for (int32_t i = 0; i < pending.size; ++i) {
+    TD_FOR (int32_t i = 0; i < pending.size; ++i) {
       if (pending.data[i] == token) seen = larger(seen, 1U) + 1;
     }
     return penalties.apply(value, seen);
@@ -172,7 +172,7 @@ struct TokenMarks {
     // All of a turn's loads go out before its first store.
     constexpr int32_t kAtOnce = 10;
     const auto last = static_cast<int32_t>((bytes - 1) / sizeof(Block));
-    for (int32_t first = Workers::index(); first <= last; first += kAtOnce * Workers::count()) {
+    TD_FOR (int32_t first = Workers::index(); first <= last; first += kAtOnce * Workers::count()) {
       Block blocks[kAtOnce];
       for (int32_t n = 0; n < kAtOnce; ++n)
         blocks[n] = static_cast<const Block*>(from)[smaller(first + n * Workers::count(), last)];

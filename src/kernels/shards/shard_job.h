@@ -81,7 +81,7 @@ struct ShardRound {
     edits.shared_bias_size -= origin;
     if (edits.marks.codes != nullptr) edits.marks.codes += origin / TokenMarks::kPerWord;
     if (edits.mask != nullptr) edits.mask += origin / kMaskWordBits;
-    for (int32_t i = 0; i < edits.pending.size; ++i)
+    TD_FOR (int32_t i = 0; i < edits.pending.size; ++i)
       plan.pending_in_shard[i] = edits.pending.data[i] - origin;
     edits.pending.data = plan.pending_in_shard;
   }
@@ -97,7 +97,7 @@ struct ShardRound {
     wants.kept = wants.kept && plan.sampling.top_k == 0;
     if (!races_over_min_p) return;
     float top = -kInfinity;
-    for (int32_t rank = 0; rank < post.ranks; ++rank)
+    TD_FOR (int32_t rank = 0; rank < post.ranks; ++rank)
       top = larger(top, floatFromBits(post.from(post.tops, rank, row).bits));
     plan.sampling.top_elsewhere = top;
     // A shard with no token to keep has no race; what it offers instead is dropped.
@@ -110,7 +110,7 @@ struct ShardRound {
     const bool alone = draw.status == Status::kRunning && draw.listed == 0;
     const int32_t listed = alone ? 1 : draw.listed;
     // Each worker reads back the candidates that it wrote itself.
-    for (int32_t i = Workers::index(); i < listed; i += Workers::count()) {
+    TD_FOR (int32_t i = Workers::index(); i < listed; i += Workers::count()) {
       if (alone) message.candidates()[0] = rankOf(draw.value, draw.token);
       message.rawValues(post.limits)[i] = logits[tokenOf(message.candidates()[i])];
     }

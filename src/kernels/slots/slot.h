@@ -63,8 +63,9 @@ struct SlotLayout {
   int64_t candidates = 0;
   int64_t size = 0;
 
+  /// `max_candidates` is 0 for slots that hold no beams.
   static constexpr SlotLayout of(int32_t vocab_size, int32_t max_length, int64_t list_values,
-                                 int32_t max_biases, int32_t max_drafts) {
+                                 int32_t max_biases, int32_t max_drafts, int32_t max_candidates) {
     constexpr int64_t kAlignment = 128;
     SlotLayout layout;
     const auto take = [&](int64_t count, int64_t element_size) {
@@ -73,15 +74,15 @@ struct SlotLayout {
       return start;
     };
     take(int64_t{sizeof(SlotRecord) / sizeof(int32_t)} + list_values + max_length, sizeof(int32_t));
-    layout.steps = take(max_length, sizeof(BeamNode));
+    layout.steps = take(max_length, max_candidates > 0 ? sizeof(BeamNode) : sizeof(double));
     layout.codes = take(TokenMarks::codeWords(vocab_size), sizeof(uint32_t));
     layout.entries =
         take(TokenMarks::capacityFor(max_biases, max_length), sizeof(TokenMarks::Entry));
     layout.nodes = take(1, sizeof(NodeScratch));
     take(maskWords(vocab_size), sizeof(uint32_t));
     layout.node_size = layout.size - layout.nodes;
-    layout.search = take(1, sizeof(SearchState));
-    layout.candidates = take(kMaxCandidates + 1, sizeof(Candidate));
+    layout.search = take(max_candidates > 0 ? 1 : 0, sizeof(SearchState));
+    layout.candidates = take(max_candidates > 0 ? max_candidates + 1 : 0, sizeof(Candidate));
     layout.size = larger(layout.size, layout.search + max_drafts * layout.node_size);
     return layout;
   }

@@ -59,7 +59,7 @@ struct StepJob {
   TD_SHARED void handOver(int32_t row, const RowPlan& plan, const Draw& draw, void* scratch) const {
     const Floats raw = outputs.logprobs != nullptr ? logits.row(row) : Floats();
     const BeamReports reports = advanceBeams<Workers>(store, plan, draw, raw, scratch);
-    for (int32_t i = reports.first; i < reports.end; i += reports.step) {
+    TD_FOR (int32_t i = reports.first; i < reports.end; i += reports.step) {
       const Beam beam = BeamSearch(store, plan.owner).state().beams[i];
       Draw drawn;
       if (reports.advanced)
@@ -74,7 +74,7 @@ struct StepJob {
   TD_SHARED bool misplaced(int32_t entry, int32_t count) const {
     const int32_t slot = slots[entry];
     bool bad = !inRange(slot, store.slots);
-    for (int32_t other = Workers::index(); other < count; other += Workers::count()) {
+    TD_FOR (int32_t other = Workers::index(); other < count; other += Workers::count()) {
       bad |= slots[other] == slot && other != entry;
     }
     return bad;
@@ -135,7 +135,7 @@ struct StepJob {
     int32_t first = kLargestInt;
     int32_t size = 0;
     int32_t starts = 0;
-    for (int32_t row = Workers::index(); row < logits.rows; row += Workers::count()) {
+    TD_FOR (int32_t row = Workers::index(); row < logits.rows; row += Workers::count()) {
       if (slots[row] != slot) continue;
       ++size;
       first = smaller(first, row);

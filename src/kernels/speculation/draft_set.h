@@ -30,8 +30,8 @@ struct DraftSet {
     const int32_t drafts = count(request);
     if (!inRange(drafts, width + 1)) return true;
     bool bad = false;
-    for (int32_t draft = Workers::index(); parents != nullptr && draft < drafts;
-         draft += Workers::count()) {
+    TD_FOR (int32_t draft = Workers::index(); parents != nullptr && draft < drafts;
+            draft += Workers::count()) {
       const int32_t parent = parents[request * width + draft];
       bad |= parent < -1 || parent >= draft;
     }
@@ -42,7 +42,7 @@ struct DraftSet {
   /// them is no token, so that nothing can lead there.
   TD_SHARED int32_t pathTo(int32_t request, int32_t node, int32_t vocab_size, int32_t* end) const {
     int32_t depth = 0;
-    for (; node > 0; node = nodeBefore(request, node - 1)) {
+    TD_FOR (; node > 0; node = nodeBefore(request, node - 1)) {
       const int32_t drafted = token(request, node - 1);
       if (!inRange(drafted, vocab_size)) return -1;
       *(end - ++depth) = drafted;
@@ -63,7 +63,7 @@ struct Speculation {
   TD_SHARED bool faulty(int32_t request) const {
     bool bad =
         step.misplaced<Workers>(request, drafts.requests) || drafts.malformed<Workers>(request);
-    for (int32_t i = Workers::index(); i < rows_per_request; i += Workers::count()) {
+    TD_FOR (int32_t i = Workers::index(); i < rows_per_request; i += Workers::count()) {
       bad |= !step.masks.valid(step.masks.indexFor(request * rows_per_request + i));
     }
     return Workers::any(bad);

@@ -14,22 +14,35 @@ TD_SHARED void mergeBans() {
   __syncthreads();
 }
 
-/// The end of any row that the quick path does not finish. A value that lives across a call costs
+/// For any row that the quick path does not finish. A value that lives across a call costs
 /// the caller its register, so all calls are made from here, after the quick path is over.
-template <class Reader, class Job>
-__device__ __noinline__ void finishRow(const Job& job, Rank peak, Choice choice) {
+template <class Reader>
+__device__ __noinline__ void finishRow(Rank peak, Choice choice) {
   FullRow<Reader> row;
-  const RowPlan& plan = row.plan();
-  Draw draw{plan.status};
-  if (plan.status == Status::kRunning) {
-    draw = report(row, workspace().needs, peak, [&](Rank found) {
-      return choice.winner != kNoToken ? choice : chooseFully<Reader>(found);
-    });
-    // Closing changes state that the rest of the team may still be reading.
-    if (Job::kEdits && workspace().team_size > 1) clusterSync();
+  const Draw draw = report(row, workspace().needs, peak, [&](Rank found) {
+    return choice.winner != kNoToken ? choice : chooseFully<Reader>(found);
+  });
+  // Closing changes state that the rest of the team may still be reading.
+  if (Reader::kEdits && workspace().team_size > 1) clusterSync();
+  if (threadIndex() == 0) workspace().draw = draw;
+}
+
+/// For a block of the team, once it has the summaries. Thread 0 completes the workspace's draw.
+template <class Reader>
+TD_SHARED void decideRow(const RowShape& shape, Needs needs, bool early) {
+  const Sampling sampling = workspace().plan.sampling;
+  int token = early ? EarlyRace::winner(sampling.temperature) : -1;
+  if (token < 0) {
+    QuickRow<Reader> quick(shape);
+    const Rank peak = quick.peak(View::kProcessed);
+    const bool drawable = statusOfRow(valueOf(peak)) == Status::kRunning &&
+                          !(Reader::kEdits && needs.any(Needs::kPivot));
+    const Choice choice = drawable ? choose(quick, sampling, needs, peak) : Choice();
+    if (choice.winner == kNoToken || needs.any(Needs::kReport))
+      return finishRow<typename Reader::Compact>(peak, choice);
+    token = tokenOf(choice.winner);
   }
-  static_assert(sizeof(Workspace::list) >= kHandoverScratchBytes);
-  if (clusterRank() == 0) closeRow<BlockWorkers>(job, clusterIndex(), plan, draw, workspace().list);
+  if (threadIndex() == 0) workspace().draw.token = token;
 }
 
 template <class Job>
@@ -66,34 +79,24 @@ __global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ 
   __syncthreads();
 
   const Needs needs = space.needs;
-  using Compact = typename RowReader::Compact;
-  if (plan.status != Status::kRunning) {
+  if (plan.status == Status::kRunning) {
+    if (Job::kEdits && needs.any(Needs::kEdits) && plan.bans.any()) mergeBans();
+    const bool early = racesEarly(needs, shape.tiles);
+    // So short a kernel would otherwise end before the next is ready.
+    if (early && clusterSize() == kMaxClusterSize) letNextKernelStart();
+    const bool in_team = pass.finish(needs);
+    // Started any earlier, the next kernel's blocks would land unevenly on a full device.
+    letNextKernelStart();
+    if (!in_team) return;
+    decideRow<RowReader>(shape, needs, early);
+  } else {
     // Closing may change the state that the other blocks' plans come from.
     clusterSync();
-    return finishRow<Compact>(job, kNoToken, {});
+    if (threadIndex() == 0) space.draw.status = plan.status;
   }
-  if (Job::kEdits && needs.any(Needs::kEdits) && plan.bans.any()) mergeBans();
-  const bool early = racesEarly(needs, shape.tiles);
-  // So short a kernel would otherwise end before the next is ready.
-  if (early && clusterSize() == kMaxClusterSize) letNextKernelStart();
-  const bool in_team = pass.finish(needs);
-  // Started any earlier, the next kernel's blocks would land unevenly on a full device.
-  letNextKernelStart();
-  if (!in_team) return;
-
-  const Sampling sampling = plan.sampling;
-  int token = early ? EarlyRace::winner(sampling.temperature) : -1;
-  if (token < 0) {
-    QuickRow<RowReader> quick(shape);
-    const Rank peak = quick.peak(View::kProcessed);
-    const bool drawable = statusOfRow(valueOf(peak)) == Status::kRunning &&
-                          !(Job::kEdits && needs.any(Needs::kPivot));
-    const Choice choice = drawable ? choose(quick, sampling, needs, peak) : Choice();
-    if (choice.winner == kNoToken || needs.any(Needs::kReport))
-      return finishRow<Compact>(job, peak, choice);
-    token = tokenOf(choice.winner);
-  }
-  if (clusterRank() == 0) job.template close<BlockWorkers>(row, plan, {Status::kRunning, token});
+  __syncthreads();
+  static_assert(sizeof(Workspace::list) >= kHandoverScratchBytes);
+  if (clusterRank() == 0) closeRow<BlockWorkers>(job, clusterIndex(), plan, space.draw, space.list);
 }
 
 template <class Logit, bool kAligned, class Job>

@@ -37,30 +37,8 @@ inline __device__ __noinline__ int mergeTeamLists() {
   return total;
 }
 
-inline __device__ __noinline__ void sortLongList(int count) {
-  Rank* list = workspace().list;
-  // A bitonic network whose comparisons all point one way, so that it needs no padding.
-  for (int half = 1; half < count; half *= 2) {
-    for (int step = half; step > 0; step /= 2) {
-      const int flip = step == half ? 2 * half - 1 : step;
-#pragma unroll 1
-      for (int pair = threadIndex(); 2 * pair < count + step; pair += kThreads) {
-        const int low = 2 * pair - (pair & (step - 1));
-        const int high = low ^ flip;
-        if (high < count && list[low] < list[high]) {
-          const Rank moved = list[low];
-          list[low] = list[high];
-          list[high] = moved;
-        }
-      }
-      __syncthreads();
-    }
-  }
-}
-
 /// Sorts up to a token per thread, best first: a few threads count those that come before each.
-TD_SHARED void sortShortList(int count) {
-  Rank* list = workspace().list;
+TD_SHARED void sortShortList(Rank* list, int count) {
   const int sharing_bits = count <= kThreads / 4 ? 2 : count <= kThreads / 2 ? 1 : 0;
   const int sharing = 1 << sharing_bits;
   const int at = threadIndex() >> sharing_bits;
@@ -78,31 +56,87 @@ TD_SHARED void sortShortList(int count) {
   __syncthreads();
 }
 
+/// A sample sort: some tokens split the rest into buckets, and each counts its way within its own.
+inline __device__ __noinline__ void sortLongList(int count) {
+  constexpr int kBuckets = 128;
+  Workspace& space = workspace();
+  Rank* list = space.list;
+  uint32_t* ends = space.bin_counts;
+  auto* splitters = reinterpret_cast<Rank*>(ends + kBuckets);
+  static_assert(kBuckets * sizeof *ends + kThreads * sizeof(Rank) <= sizeof space.bin_counts);
+  const bool owns_bucket = threadIndex() < kBuckets;
+  __syncthreads();
+  if (owns_bucket) {
+    ends[threadIndex()] = 0;
+    splitters[threadIndex()] = list[threadIndex() * count / kBuckets];
+  }
+  __syncthreads();
+  sortShortList(splitters, kBuckets);
+
+  Rank own[kListPerThread];
+  int bucket[kListPerThread];
+  int place[kListPerThread];
+  const auto for_own = [&](auto visit) {
+#pragma unroll
+    for (int n = 0; n < kListPerThread; ++n) {
+      if (n * kThreads + threadIndex() < count) visit(n);
+    }
+    __syncthreads();
+  };
+  for_own([&](int n) {
+    own[n] = list[n * kThreads + threadIndex()];
+    bucket[n] = 0;
+#pragma unroll
+    for (int step = kBuckets / 2; step > 0; step /= 2)
+      bucket[n] += splitters[bucket[n] + step - 1] > own[n] ? step : 0;
+    place[n] = static_cast<int>(atomicAdd(&ends[bucket[n]], 1));
+  });
+  const uint32_t size = owns_bucket ? ends[threadIndex()] : 0;
+  const uint32_t before = blockPrefix(size).before;
+  if (owns_bucket) ends[threadIndex()] = before + size;
+  __syncthreads();
+  for_own([&](int n) { list[ends[bucket[n]] - 1 - place[n]] = own[n]; });
+  for_own([&](int n) {
+    const auto end = static_cast<int>(ends[bucket[n]]);
+    place[n] = bucket[n] > 0 ? static_cast<int>(ends[bucket[n] - 1]) : 0;
+#pragma unroll 4
+    for (int i = place[n]; i < end; ++i) place[n] += list[i] > own[n] ? 1 : 0;
+  });
+  for_own([&](int n) { list[place[n]] = own[n]; });
+}
+
 TD_SHARED void sortList(int count) {
-  return count <= kThreads ? sortShortList(count) : sortLongList(count);
+  return count <= kThreads ? sortShortList(workspace().list, count) : sortLongList(count);
 }
 
 /// The sorted list's tokens that reach `floor` and have less than `goalOf(total)` before them.
-template <class GoalOf>
+/// One warp does a short list, where barriers would cost more than they share.
+template <bool kShort, class GoalOf>
 TD_SHARED Tally listPrefix(int count, Rank floor, Scale scale, GoalOf goal_of) {
-  // One warp does it: the list is short, and barriers would cost more than they share.
   Workspace& space = workspace();
-  if (warpIndex() == 0) {
-    const int each = divideUp(count, kLanes);
-    const int begin = laneIndex() * each;
+  if (!kShort || warpIndex() == 0) {
+    const int each = divideUp(count, kShort ? kLanes : kThreads);
+    const int begin = threadIndex() * each;
     const int end = smaller(begin + each, count);
     Mass own = 0;
 #pragma unroll 2
     for (int i = begin; i < end; ++i) own += scale.weight(valueOf(space.list[i]));
-    const Mass through = warpPrefix(own);
-    const Mass goal = goal_of(__shfl_sync(kAllLanes, through, kLanes - 1));
+    Prefix<Mass> prefix{};
+    if constexpr (kShort) {
+      const Mass through = warpPrefix(own);
+      prefix = {through - own, __shfl_sync(kAllLanes, through, kLanes - 1)};
+    } else {
+      prefix = blockPrefix(own);
+    }
+    const Mass goal = goal_of(prefix.total);
 
-    Tally kept{begin, through - own};
+    Tally kept{begin, prefix.before};
 #pragma unroll 1
     for (; kept.count < end && kept.mass < goal && space.list[kept.count] >= floor; ++kept.count) {
       kept.mass += scale.weight(valueOf(space.list[kept.count]));
     }
-    if (laneIndex() == highestBit(__ballot_sync(kAllLanes, kept.count > begin) | 1))
+    const uint32_t keeper = kept.count > begin ? threadIndex() : 0;
+    if (threadIndex() == static_cast<int>(kShort ? WarpMax{}(keeper) : blockMax(keeper)))
       space.kept = kept;
   }
   __syncthreads();

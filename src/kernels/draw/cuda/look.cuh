@@ -68,8 +68,9 @@ TD_SHARED void lookAtTiles(const Reader& reader, Wanted wanted, Visit visit) {
 }
 
 /// Lists in `groups` those groups of the picked tiles that may reach `least_of(tile)`, and returns
-/// their number, which may exceed the room. It returns -1 if a warp has over `most_tiles` tiles.
-/// A barrier, `forgetGroups` and another barrier must follow before the block gathers again.
+/// their number, or one beyond the room if it is full. It returns -1 if a warp has over
+/// `most_tiles` tiles. A barrier, `forgetGroups` and another barrier must follow before the block
+/// gathers again.
 template <class Reader, class Wanted, class LeastOf>
 TD_SHARED int gatherGroups(const Reader& reader, int most_tiles, Wanted wanted, LeastOf least_of) {
   constexpr int kBatch = 4;
@@ -108,9 +109,10 @@ TD_SHARED int gatherGroups(const Reader& reader, int most_tiles, Wanted wanted, 
       begin = __shfl_sync(kAllLanes, begin, 0);
 #pragma unroll
       for (int n = 0; n < kBatch; ++n) {
-        if (reaches[n] && begin + count <= kGroupCapacity)
+        if (reaches[n] && begin + place[n] < kGroupCapacity)
           space.groups[begin + place[n]] = groups.at[n];
       }
+      if (begin > kGroupCapacity) break;
     }
   } while ((base += PickedTiles::kRound) < reader.row().tiles);
   crowded = BlockWorkers::any(crowded);

@@ -134,15 +134,18 @@ class TileRace {
   /// floor, or 0.
   TD_SHARED Rank runRoughly(Mass mass) {
     constexpr int kMostTilesIfPeaked = 12;
+    constexpr int kMostGroupsUnscouted = 2 * kThreads;
     constexpr float kRetreat = 1.25F;
     float needed = kPeakedGuess + fmaxf(roughLog2(static_cast<float>(mass)) - kMassBits, 0);
-    for (int most_tiles = mass > 0 ? kLargestInt : kMostTilesIfPeaked;; most_tiles = kLargestInt) {
-      gather(needed, most_tiles);
-      if (field_.count < 0) {
-        needed = guessIfFlat();
+    for (bool first = true;; first = false) {
+      gather(needed, first && mass == 0 ? kMostTilesIfPeaked : kLargestInt);
+      const bool scouts = first && !inRange(field_.count, kMostGroupsUnscouted);
+      if (scouts) gatherEarliest();
+      const Leader leader = raceRoughly(field_);
+      if (scouts) {
+        needed = fmaxf(needed, leader.score - 2 * kSlack);
         continue;
       }
-      const Leader leader = raceRoughly(field_);
       if (leader.score >= needed + kSlack) return leader.rank;
       if (needed < kLeastGuess) {
         field_.count = kLargestInt;
@@ -178,17 +181,21 @@ class TileRace {
     return field_.threshold.reaches(maximum, tile) ? score : -kInfinity;
   }
 
-  /// In a flat row about 35 tiles reach this, and the winner nine times in ten.
-  TD_SHARED float guessIfFlat() const {
-    constexpr float kLeeway = 2.9F;
-    constexpr float kSteps = 256;
-    float highest = kPeakedGuess;
-    forOwnTiles(field_.reader.row().tiles,
-                [&](int tile) { highest = fmaxf(highest, bound(tile)); });
-    const uint32_t above = WarpMax{}(nearestUint32((highest - kPeakedGuess) * kSteps));
-    forgetGroups();
-    const float mean = static_cast<float>(WarpSum{}(acrossWarps(above))) / (kSteps * kWarps);
-    return kPeakedGuess + fmaxf(mean - kLeeway, 0);
+  /// In a flat row the winner nearly always has its tile's earliest clock. Each thread lists that
+  /// token's group in its most hopeful tile.
+  TD_SHARED void gatherEarliest() {
+    const int tiles = field_.reader.row().tiles;
+    float highest = -kInfinity;
+    int hopeful = tiles;
+    forOwnTiles(tiles, [&](int tile) {
+      const float own = bound(tile);
+      hopeful = own > highest ? tile : hopeful;
+      highest = fmaxf(highest, own);
+    });
+    const uint32_t earliest = field_.tileClocks()[hopeful].bits % kTileSize;
+    workspace().groups[threadIndex()] = hopeful * kLanes + static_cast<int>(earliest / kPerLane);
+    field_.count = kThreads;
+    __syncthreads();
   }
 
   TD_SHARED void gather(float needed, int most_tiles) {

@@ -1,8 +1,8 @@
 // The loops that decide.h asks for. All threads of a block call each and get the same answer.
 #pragma once
 
+#include "kernels/draw/cuda/best.cuh"
 #include "kernels/draw/cuda/race.cuh"
-#include "kernels/draw/cuda/select.cuh"
 #include "kernels/draw/cuda/sums.cuh"
 #include "kernels/draw/decide.h"
 
@@ -60,8 +60,10 @@ class QuickRow {
     return listBestQuickly(reader(view), view, top, count);
   }
   TD_SHARED static Rank listed(int32_t i) { return workspace().list[i]; }
+  template <bool kShort = true>
   TD_SHARED static Tally trimList(int32_t count, Rank floor, Scale scale, float top_p) {
-    return listPrefix(count, floor, scale, [&](Mass total) { return nucleusGoal(top_p, total); });
+    return listPrefix<kShort>(count, floor, scale,
+                              [&](Mass total) { return nucleusGoal(top_p, total); });
   }
   TD_SHARED static Rank raceList(int32_t count, Scale scale) {
     return raceRoughly(ListedField{scale, count}).rank;
@@ -155,18 +157,14 @@ struct FullRow : QuickRow<Reader> {
   }
 
   TD_SHARED static int32_t list(View view, float top, int32_t count) {
-    const int32_t listed = count <= kMaxListedTopK ? listQuickly(view, top, count) : 0;
-    return listed > 0 ? listed : listBestExactly<Reader>(view, top, count);
+    return listBest<Reader>(view, top, count);
+  }
+  TD_SHARED static Tally trimList(int32_t count, Rank floor, Scale scale, float top_p) {
+    return Quick::template trimList<false>(count, floor, scale, top_p);
   }
 
   TD_SHARED static Rank raceList(int32_t count, Scale scale) {
     return raceExactly(ListedField{scale, count}, Quick::plan().sampling.temperature);
-  }
-
- private:
-  static __device__ __noinline__ int32_t listQuickly(View view, float top, int32_t count) {
-    __syncthreads();
-    return Quick(workspace().row).list(view, top, count);
   }
 };
 

@@ -72,7 +72,8 @@ __device__ __noinline__ Cut cutByMass(Bins bins, Scale scale, Mass goal) {
     if (end.bin == kBins) return {bins.floor, before};
     if (space.bin_counts[end.bin] <= kListCapacity) {
       const int listed = listBins<Reader>(View::kProcessed, bins, end.bin, end.bin);
-      const Tally last = listPrefix(listed, 0, scale, [&](Mass) { return goal - before.mass; });
+      const Tally last =
+          listPrefix<false>(listed, 0, scale, [&](Mass) { return goal - before.mass; });
       return {space.list[last.count - 1], {before.count + last.count, before.mass + last.mass}};
     }
     bins = splitBin<Reader>(View::kProcessed, bins, end.bin);
@@ -104,67 +105,6 @@ __device__ __noinline__ Rank cutByCount(View view, float top, int count) {
   Rank cut = cutWithin<Reader>(view, bins, count);
   if (cut == kNoToken && bins.floor != kUnmasked) cut = cutWithin<Reader>(view, all, count);
   return larger(cut, kUnmasked);
-}
-
-/// A value that at least `count` tokens reach, and few more: it is found among the tile maxima
-/// and, since the best tokens tend to share tiles, the lane maxima of each warp's best tile.
-template <class Reader>
-TD_SHARED float scoutForBest(const Reader& reader, View view, float top, int count) {
-  const Bins bins = Bins::byDistance(top, kUnmasked);
-  const int tiles = reader.row().tiles;
-  constexpr uint32_t kTileBits = 2 * tileCount(kMaxVocabSize) - 1;
-  uint32_t highest = 0;
-  forOwnTiles(tiles, [&](int tile) {
-    highest = larger(highest, (keyOf(maximumOf(view, tile)) | kTileBits) - tile);
-  });
-  const auto lead = static_cast<int>(~WarpMax{}(highest)&kTileBits);
-  const Several<int, 1> group{groupOfLane(lead)};
-  const auto loaded = reader.load(group);
-  clearBinCounts();
-  if (threadIndex() == 0) workspace().list_count = 0;
-  __syncthreads();
-  forOwnTiles(tiles, [&](int tile) {
-    if (tile != lead) countValue(bins, maximumOf(view, tile));
-  });
-  countValue(bins, reader.valuesOf(loaded, group).at[0].maximum());
-  return valueOf(floorOfCounted(bins, count));
-}
-
-/// Sorts the best `count` tokens, or all that are not masked, into the list, and returns their
-/// number. It gives up, with 0, on more tokens than it can sort quickly.
-template <class Reader>
-TD_SHARED int listBestQuickly(const Reader& reader, View view, float top, int count) {
-  const float least = scoutForBest(reader, view, top, count);
-  const auto wanted = [&](int tile) { return maximumOf(view, tile) >= least; };
-  Workspace& space = workspace();
-  const int groups = gatherGroups(reader, kLargestInt, wanted, [&](int) { return least; });
-#pragma unroll 1
-  for (int i = threadIndex(); i < groups && groups <= kGroupCapacity; i += kThreads) {
-    const int group = space.groups[i];
-    const Values values = reader.read(group);
-    uint32_t reaching = 0;
-#pragma unroll
-    for (int n = 0; n < kPerLane; ++n) reaching |= values.at[n] >= least ? 1U << n : 0;
-    int at = atomicAdd(&space.list_count, __popc(reaching));
-    if (at > kThreads) break;
-#pragma unroll
-    for (int n = 0; n < kPerLane; ++n) {
-      if ((reaching >> n & 1) != 0) space.list[at++] = rankOf(values.at[n], group * kPerLane + n);
-    }
-  }
-  __syncthreads();
-  forgetGroups();
-  const int found = space.list_count;
-  if (found == 0 || found > kThreads) return 0;
-  sortShortList(found);
-  return smaller(count, found);
-}
-
-/// The same for any count that the list holds.
-template <class Reader>
-__device__ __noinline__ int listBestExactly(View view, float top, int count) {
-  const Rank floor = cutByCount<Reader>(view, top, count);
-  return listBins<Reader>(view, Bins::byDistance(top, floor), 0, kBins - 1);
 }
 
 }  // namespace tokendraw::kernels::cuda
