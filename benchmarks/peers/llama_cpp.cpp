@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "../calls.h"
 #include "../cpu.h"
 
 namespace bench {
@@ -39,7 +40,9 @@ void registerLlamaCpp(const Options& options) {
   if (options.cpu_type != tokendraw::DataType::kFp32) return;
   for (const std::string& kind : rowKinds(options)) {
     for (const Workload& workload : workloads(options.sweep)) {
-      if (workload.masked || workload.interfaces[0] == "match") continue;
+      if (workload.allowed != Allowed::kNoMask ||
+          rowsPerRequest(workload.interfaces[0], workload) > 1)
+        continue;
       registerCpuCell("llama.cpp/" + workload.name, kind, options, [&](const Rows& rows) {
         return [&rows, chain = makeChain(workload.request(0, rows.vocab_size)),
                 candidates = std::vector<llama_token_data>(rows.vocab_size)](int32_t row) mutable {
