@@ -187,6 +187,8 @@ typedef struct td_decoder_config {
   td_stream stream;            /**< Orders allocation and release. It must outlive the decoder. */
   td_log_sink log_sink;
   int32_t max_drafts;
+  int32_t padding; /**< Ignored. A struct that ends with `max_drafts` has this in its size. */
+  int32_t max_beam_width; /**< With 1, slots keep no room for beams. */
 } td_decoder_config;
 
 typedef int32_t td_early_stopping;

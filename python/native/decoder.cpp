@@ -84,7 +84,7 @@ class Decoder {
  public:
   Decoder(handle vocab_size, handle max_slots, handle max_length, handle device,
           handle max_top_logprobs, handle max_end_ids, handle max_word_tokens, handle max_biases,
-          handle max_drafts, handle bias, handle threads)
+          handle max_drafts, handle max_beam_width, handle bias, handle threads)
       : gpu_(toGpu(device)),
         config_{.device = gpu_ == kNoGpu ? Device::kCpu : Device::kCuda,
                 .vocab_size = toNumber<int32_t>("vocab_size", vocab_size),
@@ -96,7 +96,8 @@ class Decoder {
                 .max_biases = toNumber<int32_t>("max_biases", max_biases),
                 .max_drafts = toNumber<int32_t>("max_drafts", max_drafts),
                 .bias = bias.is_none() ? std::vector<float>() : toList<float>("bias", bias),
-                .threads = toNumber<int32_t>("threads", threads)} {
+                .threads = toNumber<int32_t>("threads", threads),
+                .max_beam_width = toNumber<int32_t>("max_beam_width", max_beam_width)} {
     locked([&] { layer_ = std::make_unique<DynamicDecodeLayer>(config_); });
   }
 
@@ -287,14 +288,15 @@ void bindDecoder(nb::module_& module) {
   const auto stream = parameter("stream") = nb::none();
   nb::class_<Decoder>(module, "Decoder", "Decodes many requests step by step.")
       .def(nb::init<handle, handle, handle, handle, handle, handle, handle, handle, handle, handle,
-                    handle>(),
+                    handle, handle>(),
            parameter("vocab_size"), parameter("max_slots") = defaults.max_slots,
            parameter("max_length") = defaults.max_length, parameter("device") = "cpu",
            nb::kw_only(), parameter("max_top_logprobs") = defaults.max_top_logprobs,
            parameter("max_end_ids") = defaults.max_end_ids,
            parameter("max_word_tokens") = defaults.max_word_tokens,
            parameter("max_biases") = defaults.max_biases,
-           parameter("max_drafts") = defaults.max_drafts, parameter("bias") = nb::none(),
+           parameter("max_drafts") = defaults.max_drafts,
+           parameter("max_beam_width") = defaults.max_beam_width, parameter("bias") = nb::none(),
            parameter("threads") = defaults.threads)
       .def("add", &Decoder::add, parameter("request"), nb::kw_only(), stream,
            "Puts a request into the lowest free slot, and returns that.")

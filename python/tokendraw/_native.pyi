@@ -92,6 +92,7 @@ class Decoder:
         max_word_tokens: int = 1024,
         max_biases: int = 1024,
         max_drafts: int = 8,
+        max_beam_width: int = 128,
         bias: Sequence[SupportsFloat] | Array | None = None,
         threads: int = 0,
     ) -> None: ...

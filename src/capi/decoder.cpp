@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <string>
 
 #include "capi/beams.h"
 #include "capi/edge.h"
@@ -25,6 +24,7 @@ void copyCapacities(const From& from, To& to) {
   to.max_word_tokens = from.max_word_tokens;
   to.max_biases = from.max_biases;
   to.max_drafts = from.max_drafts;
+  to.max_beam_width = from.max_beam_width;
   to.threads = from.threads;
 }
 
@@ -40,13 +40,9 @@ DecoderConfig toConfig(const td_decoder_config& given, Device device, const Allo
                        .bias = {bias.begin(), bias.end()},
                        .allocator = memory.own.get(),
                        .host_allocator = memory.host.get(),
-                       .stream = given.stream};
+                       .stream = given.stream,
+                       .log_sink = toLogSink(given.log_sink)};
   copyCapacities(given, config);
-  if (given.log_sink.write != nullptr) {
-    config.log_sink = [sink = given.log_sink](LogLevel level, std::string_view message) {
-      sink.write(sink.user, static_cast<td_log_level>(level), std::string(message).c_str());
-    };
-  }
   return config;
 }
 

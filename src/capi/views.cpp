@@ -1,5 +1,7 @@
 #include "capi/views.h"
 
+#include <string>
+
 #include "capi/edge.h"
 #include "layers/arguments.h"
 #include "layers/backend.h"
@@ -80,6 +82,13 @@ td_outputs fromOutputs(const Outputs& outputs) {
           .top_ids = outputs.top_ids.data<int32_t>(),
           .top_logprobs = outputs.top_logprobs.data<float>(),
           .parents = outputs.parents.data<int32_t>()};
+}
+
+LogSink toLogSink(td_log_sink sink) {
+  if (sink.write == nullptr) return {};
+  return [sink](LogLevel level, std::string_view message) {
+    sink.write(sink.user, static_cast<td_log_level>(level), std::string(message).c_str());
+  };
 }
 
 Allocators::Allocators(Device device, const td_allocator& given, const td_allocator& given_host)

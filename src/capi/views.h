@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "tokendraw/c_api.h"
+#include "tokendraw/log.h"
 #include "tokendraw/outputs.h"
 
 namespace tokendraw::capi {
@@ -13,6 +14,7 @@ Device toDevice(const char* owner, td_device device);
 Tensor toTensor(const td_logits& logits, const char* name = "logits");
 Outputs toOutputs(const td_outputs* given, Place place);
 td_outputs fromOutputs(const Outputs& outputs);
+LogSink toLogSink(td_log_sink sink);
 
 /// An array with one value for each row of `logits`, in their place. Null gives an absent tensor.
 template <class T>

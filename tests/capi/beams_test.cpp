@@ -110,6 +110,29 @@ struct Old {
   size_t size = kSize;
 };
 
+TEST_P(CBeams, RefusesMoreBeamsThanItHasRoomFor) {
+  td_decoder_config config = configFor(GetParam());
+  config.max_beam_width = kWidth - 1;
+  td_request request = defaults(td_request_init);
+  request.beam_width = kWidth;
+  int32_t slot = -1;
+  EXPECT_INVALID(td_decoder_add(create(config).get(), &request, nullptr, &slot),
+                 "max_beam_width is 2");
+}
+
+TEST_P(CBeams, AConfigThatEndsWithMaxDraftsKeepsRoomForBeams) {
+  Old<td_decoder_config, offsetof(td_decoder_config, max_drafts) + 8> config;
+  EXPECT_OK(td_decoder_config_init(&config.memory, config.size));
+  EXPECT_TRUE(config.restIsUntouched());
+  config.memory.device = inC(GetParam());
+  config.memory.vocab_size = kVocab;
+  // That caller's tail padding may hold anything.
+  std::memset(reinterpret_cast<char*>(&config.memory) + config.size - 4, 0xff, 4);
+  td_request request = defaults(td_request_init);
+  request.beam_width = kWidth;
+  EXPECT_EQ(add(create(config.memory), request), 0);
+}
+
 TEST_P(CBeams, AProgramBuiltBeforeBeamsStillSamples) {
   const CDecoder decoder = create(configFor(GetParam()));
   Old<td_request, 168> request;

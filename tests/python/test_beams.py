@@ -72,6 +72,15 @@ def test_a_bad_request_is_refused_by_name(field, value):
     assert decoder.free_slots() == 200
 
 
+def test_max_beam_width_limits_a_request():
+    decoder = td.Decoder(VOCAB, max_beam_width=2)
+    with pytest.raises(ValueError, match="max_beam_width is 2"):
+        decoder.add(td.Request(beam_width=3))
+    assert decoder.add(td.Request(beam_width=2)) == 0
+    with pytest.raises(ValueError, match="max_beam_width"):
+        td.Decoder(VOCAB, max_beam_width=0)
+
+
 def test_the_cache_indirection_follows_the_parents(kind):
     target = kind(np.full((3, 3), 7, np.int32))
     source = kind([[0, 0, 0], [0, 0, 0], [0, 1, 0]])
