@@ -58,7 +58,7 @@ def test_the_best_beams_are_printed_with_their_scores(model):
 def test_each_mode_of_early_stopping_equals_transformers(model, small_model):
     prompts = ["fox", "a", "the quick"]
     flags = (*model, "--beam-width", 3, "--max-new-tokens", 16, "--logit-bias", "0=7")
-    options = {"max_new_tokens": 16, "sequence_bias": [[[0], 7.0]]}
+    options = {"max_new_tokens": 16, "sequence_bias": {(0,): 7.0}}
     results = set()
     for mode in (False, True, "never"):
         got = completions_of(*prompts, *flags, "--early-stopping", str(mode).lower())

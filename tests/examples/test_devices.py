@@ -74,7 +74,7 @@ def test_beams_equal_transformers(device, small_model):
     beams = ("--beam-width", 5, "--length-penalty", 0.9, "--logit-bias", "0=3")
     got = completions_of(*PROMPTS, *flags, *beams)
     assert len({len(beam["token_ids"]) for beam in got}) > 4, "they should end at different steps"
-    options = {"length_penalty": 0.9, "sequence_bias": [[[0], 3.0]], "max_length": SMALL_CONTEXT}
+    options = {"length_penalty": 0.9, "sequence_bias": {(0,): 3.0}, "max_length": SMALL_CONTEXT}
     Reference(small_model).check_beams(PROMPTS, got, 5, **options)
 
 
