@@ -49,19 +49,23 @@ struct Column {
   const void* each = nullptr;
   DataType type = DataType::kFp32;
 
+  TD_SHARED bool wide() const { return type == DataType::kInt64 || type == DataType::kUint64; }
+
+  /// The value of an integer whose bytes are the first of `bits`.
+  TD_SHARED T fromBits(uint64_t bits) const {
+    const auto word = static_cast<uint32_t>(bits);
+    const int64_t widened = type == DataType::kInt32 ? int64_t{static_cast<int32_t>(word)} : word;
+    return each == nullptr ? all : static_cast<T>(wide() ? bits : widened);
+  }
+
   TD_SHARED T operator[](int64_t row) const {
+    if (each == nullptr) return all;
     if constexpr (std::is_floating_point_v<T>) {
-      if (each == nullptr) return all;
       return type == DataType::kFp32 ? static_cast<const float*>(each)[row]
                                      : static_cast<T>(static_cast<const double*>(each)[row]);
     } else {
-      // Without branches, so that the loads that follow need not wait for these.
-      const bool wide = (type == DataType::kInt64) | (type == DataType::kUint64);
-      const uint64_t whole =
-          each != nullptr && wide ? static_cast<const uint64_t*>(each)[row] : all;
-      const uint32_t word = each != nullptr && !wide ? static_cast<const uint32_t*>(each)[row] : 0;
-      const int64_t widened = type == DataType::kInt32 ? int64_t{static_cast<int32_t>(word)} : word;
-      return static_cast<T>(each != nullptr && !wide ? widened : whole);
+      return fromBits(wide() ? static_cast<const uint64_t*>(each)[row]
+                             : static_cast<const uint32_t*>(each)[row]);
     }
   }
 };

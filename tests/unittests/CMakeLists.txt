@@ -27,7 +27,7 @@ target_link_libraries(tokendraw_tests
   PRIVATE tokendraw::tokendraw GTest::gmock GTest::gtest_main hwy::hwy)
 
 if(TOKENDRAW_CUDA)
-  target_sources(tokendraw_tests PRIVATE cuda_agreement_test.cpp cuda_stream_test.cpp)
+  target_sources(tokendraw_tests PRIVATE cuda_agreement_test.cpp cuda_soak_test.cpp cuda_stream_test.cpp)
   target_link_libraries(tokendraw_tests PRIVATE CUDA::cudart_static)
 endif()
 

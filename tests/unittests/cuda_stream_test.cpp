@@ -1,55 +1,13 @@
 // Graphs, streams and threads.
-#include <cuda_runtime_api.h>
-
 #include <atomic>
-#include <functional>
-#include <list>
 #include <thread>
 
-#include "support/beam_reference.h"
 #include "support/counting_allocator.h"
+#include "support/cuda_graph.h"
 #include "support/traffic.h"
 
 namespace tokendraw::test {
 namespace {
-
-class OwnStream {
- public:
-  OwnStream() {
-    EXPECT_EQ(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), cudaSuccess);
-  }
-  OwnStream(const OwnStream&) = delete;
-  OwnStream& operator=(const OwnStream&) = delete;
-  ~OwnStream() { cudaStreamDestroy(stream_); }
-  operator Stream() const { return stream_; }
-
- private:
-  Stream stream_ = nullptr;
-};
-
-class Graph {
- public:
-  Graph(Stream stream, const std::function<void()>& work) : stream_(stream) {
-    cudaGraph_t graph = nullptr;
-    EXPECT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-    work();
-    EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
-    EXPECT_EQ(cudaGraphGetNodes(graph, nullptr, &nodes_), cudaSuccess);
-    EXPECT_EQ(cudaGraphInstantiate(&replay_, graph), cudaSuccess);
-    cudaGraphDestroy(graph);
-  }
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
-  ~Graph() { cudaGraphExecDestroy(replay_); }
-
-  size_t nodes() const { return nodes_; }
-  void replay() const { EXPECT_EQ(cudaGraphLaunch(replay_, stream_), cudaSuccess); }
-
- private:
-  Stream stream_;
-  cudaGraphExec_t replay_ = nullptr;
-  size_t nodes_ = 0;
-};
 
 class CudaStreams : public OnGpu {};
 
@@ -113,80 +71,6 @@ TEST_F(CudaStreams, OneGraphServesChangingRequestsAtScale) {
   replayAgainstCpu(50257, 16, 1000);
   replayAgainstCpu(151936, 48, 40);
   replayAgainstCpu(32000, 256, 40);
-}
-
-/// Searches and plain requests come and go under one graph. Returns how many tokens were drawn.
-int64_t replayBeamsAgainstCpu(int32_t vocab_size, int32_t rows, int32_t widest, int replays) {
-  const OwnStream stream;
-  Cases cases(rows + vocab_size);
-  Rig cpu(Device::kCpu);
-  Rig gpu(Device::kCuda, stream);
-  constexpr int32_t kMaxLength = 60;
-  DynamicDecodeLayer decoder(gpu.config(vocab_size, rows, kMaxLength));
-  DynamicDecodeLayer cpu_decoder(cpu.config(vocab_size, rows, kMaxLength));
-  const Layout layout = cases.layout();
-  Rows pool(rows + 30);
-  for (Row& row : pool)
-    row = cases.oneIn(3) ? cases.row(vocab_size, layout.type)
-                         : cases.chattyRow(vocab_size, layout.type);
-  const Tensor host_pool = cpu.logits(pool, layout);
-  const Tensor gpu_pool = gpu.put(host_pool);
-  const StepMasks masks(cases, rows, vocab_size);
-  const StepInputs inputs{gpu.put(host_pool.slice(0, rows)), gpu.put(Ids(rows)),
-                          gpu.put(masks.tensor()), gpu.put(masks.of_row)};
-  OutputBuffers buffers(Device::kCuda, rows, 20, stream);
-  const Outputs cpu_outputs = cpu.outputs(rows, 20);
-  const Graph graph(stream, [&] { decoder.step(inputs, buffers.outputs(), stream); });
-  EXPECT_EQ(graph.nodes(), 1);
-
-  std::list<std::pair<Slot, int32_t>> running;
-  int64_t drawn = 0;
-  for (int replay = 0; replay < replays && !testing::Test::HasFailure(); ++replay) {
-    for (int32_t width = 0; (width = cases.pick({1, 2, 4, cases.between(2, widest), widest})) <=
-                            decoder.freeSlots();) {
-      const Request request = width > 1 ? beamRequest(cases, vocab_size, width, kMaxLength)
-                                        : cases.request(vocab_size, kMaxLength);
-      cpu_decoder.add(request);
-      running.emplace_back(decoder.add(request, stream), width);
-    }
-    Ids slots;
-    for (const auto& [slot, width] : running) slots.insert(slots.end(), width, slot.index);
-    slots.resize(rows, kPaddingRow);
-    const int32_t first = cases.between(0, 30);
-    copy(inputs.logits, gpu_pool.slice(first, rows), stream);
-    copy(inputs.slots, Tensor::of(slots), stream);
-    graph.replay();
-    buffers.fetch(stream);
-    cpu_decoder.step(
-        {host_pool.slice(first, rows), Tensor::of(slots), masks.tensor(), Tensor::of(masks.of_row)},
-        cpu_outputs);
-    const Results expected = download(cpu_outputs, rows);
-    EXPECT_EQ(download(buffers.take(), rows, stream), expected) << "replay " << replay;
-    size_t row = 0;
-    running.remove_if([&](const auto& request) {
-      const auto [slot, width] = request;
-      drawn += width;
-      if (expected[std::exchange(row, row + width)].status == Status::kRunning) return false;
-      if (width > 1) {
-        EXPECT_EQ(decoder.hypotheses(slot, stream), cpu_decoder.hypotheses(slot));
-      }
-      decoder.release(slot, stream);
-      cpu_decoder.release(slot);
-      return true;
-    });
-  }
-  return drawn;
-}
-
-TEST_F(CudaStreams, BeamsAndSamplingShareAGraph) {
-  EXPECT_GT(replayBeamsAgainstCpu(33000, 8, 4, 30), 100);
-}
-
-TEST_F(CudaStreams, BeamsAndSamplingShareAGraphAtScale) {
-  replayBeamsAgainstCpu(151936, 8, 4, 300);
-  replayBeamsAgainstCpu(50257, 64, 16, 300);
-  replayBeamsAgainstCpu(32000, 130, kMaxBeamWidth, 150);
-  replayBeamsAgainstCpu(9000, 700, kMaxBeamWidth, 150);
 }
 
 TEST_F(CudaStreams, AGraphOfLookupAndVerifyDecodesAsPlainStepsDo) {

@@ -34,10 +34,10 @@ struct SampleJob {
 
   template <class Workers>
   TD_SHARED void open(int32_t row, RowPlan& plan) const {
-    // Before the branch, these loads go out together with the first of the logits.
-    const uint64_t row_seed = seed[row];
-    const int64_t row_position = position[row];
-    if (Workers::index() != 0) return;
+    if (Workers::index() == 0) open(row, seed[row], position[row], plan);
+  }
+
+  TD_SHARED void open(int32_t row, uint64_t row_seed, int64_t row_position, RowPlan& plan) const {
     const bool valid = !more_per_row || readMore(row, plan);
     plan.clocks = {row_seed + seed_step * row, static_cast<uint64_t>(row_position)};
     plan.status = valid && row_position >= 0 ? Status::kRunning : Status::kBadInput;

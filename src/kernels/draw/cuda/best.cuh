@@ -57,14 +57,17 @@ struct Collected {
   bool whole;
 };
 
-/// Lists the tokens of a floor, unsorted, or as many of them as there is `room` for.
+/// Lists the tokens of a floor, unsorted, or as many of them as there is `room` for. A block takes
+/// one of `shares` of the tiles.
 template <class Reader>
-TD_SHARED Collected collect(const Reader& reader, View view, Rank floor, int room) {
+TD_SHARED Collected collect(const Reader& reader, View view, Rank floor, int room, int shares = 1) {
   Workspace& space = workspace();
   const Threshold threshold(floor);
   const float least = valueOf(floor);
   if (threadIndex() == 0) space.list_count = 0;
-  const auto wanted = [&](int tile) { return threshold.reaches(maximumOf(view, tile), tile); };
+  const auto wanted = [&](int tile) {
+    return inOwnShare(shares) & threshold.reaches(maximumOf(view, tile), tile);
+  };
   const int groups = gatherGroups(reader, kLargestInt, wanted, [&](int) { return least; });
 #pragma unroll 1
   for (int i = threadIndex(); i < smaller(groups, kGroupCapacity); i += kThreads) {
@@ -118,7 +121,13 @@ __device__ __noinline__ int listBest(View view, float top, int count) {
                                  : sampleForBest(reader, count);
 #pragma unroll 1
   for (int tries = 0; tries < kMostTries; ++tries) {
-    const Collected found = collect(reader, view, floor, kRoom);
+    const int shares = count > kThreads ? workspace().team_size : 1;
+    Collected found = collect(reader, view, floor, kRoom, shares);
+    if (shares > 1) {
+      const bool whole = acrossTeam<WarpMax>(found.whole ? 0 : 1) == 0;
+      found.count = mergeTeamLists(found.count);
+      found.whole = whole && found.count < kListCapacity;
+    }
     if (!found.whole && found.count < count) break;
     sortList(found.count);
     if (found.whole && (found.count >= count || floor == kUnmasked))

@@ -1,6 +1,8 @@
 // The whole draw in one kernel: a cluster of blocks reads a row, and its team decides it.
 #pragma once
 
+#include <cuda_pipeline_primitives.h>
+
 #include "kernels/draw/cuda/launch.h"
 #include "kernels/draw/cuda/row.cuh"
 #include "kernels/draw/cuda/summarise.cuh"
@@ -14,35 +16,62 @@ TD_SHARED void mergeBans() {
   __syncthreads();
 }
 
-/// For any row that the quick path does not finish. A value that lives across a call costs
+/// The end of any row that the quick path does not finish. A value that lives across a call costs
 /// the caller its register, so all calls are made from here, after the quick path is over.
-template <class Reader>
+template <class Reader, class Job>
 __device__ __noinline__ void finishRow(Rank peak, Choice choice) {
+  Workspace& space = workspace();
   FullRow<Reader> row;
-  const Draw draw = report(row, workspace().needs, peak, [&](Rank found) {
-    return choice.winner != kNoToken ? choice : chooseFully<Reader>(found);
-  });
-  // Closing changes state that the rest of the team may still be reading.
-  if (Reader::kEdits && workspace().team_size > 1) clusterSync();
-  if (threadIndex() == 0) workspace().draw = draw;
+  Draw draw{space.plan.status};
+  if (draw.status == Status::kRunning) {
+    draw = report(row, space.needs, peak, [&](Rank found) {
+      return choice.winner != kNoToken ? choice : chooseFully<Reader>(found);
+    });
+    // Closing changes state that the rest of the team may still be reading.
+    if (Job::kEdits && space.team_size > 1) clusterSync();
+  }
+  if (clusterRank() != 0) return;
+  if (threadIndex() == 0) space.draw = draw;
+  __syncthreads();
+  static_assert(sizeof space.list >= kHandoverScratchBytes);
+  closeRow<BlockWorkers>(*reinterpret_cast<const Job*>(space.job), clusterIndex(), space.plan,
+                         space.draw, space.list);
 }
 
-/// For a block of the team, once it has the summaries. Thread 0 completes the workspace's draw.
-template <class Reader>
-TD_SHARED void decideRow(const RowShape& shape, Needs needs, bool early) {
-  const Sampling sampling = workspace().plan.sampling;
-  int token = early ? EarlyRace::winner(sampling.temperature) : -1;
-  if (token < 0) {
-    QuickRow<Reader> quick(shape);
-    const Rank peak = quick.peak(View::kProcessed);
-    const bool drawable = statusOfRow(valueOf(peak)) == Status::kRunning &&
-                          !(Reader::kEdits && needs.any(Needs::kPivot));
-    const Choice choice = drawable ? choose(quick, sampling, needs, peak) : Choice();
-    if (choice.winner == kNoToken || needs.any(Needs::kReport))
-      return finishRow<typename Reader::Compact>(peak, choice);
-    token = tokenOf(choice.winner);
+/// A function that is not inlined would read the kernel's argument as slowly as global memory.
+template <class Job>
+TD_SHARED void keepJob(const Job& job) {
+  static_assert(sizeof job <= sizeof Workspace::job && sizeof job % sizeof(uint64_t) == 0);
+  const auto word = static_cast<size_t>(kThreads - 1 - threadIndex());
+  if (word < sizeof job / sizeof(uint64_t))
+    workspace().job[word] = reinterpret_cast<const uint64_t*>(&job)[word];
+}
+
+/// Starts the loads of the logits, and opens the row while they are on their way.
+template <class Job, class Pass>
+TD_SHARED void startRow(const Job& job, int row, Pass& pass) {
+  if constexpr (Job::kEdits) {
+    pass.start();
+    job.template open<BlockWorkers>(row, workspace().plan);
+  } else {
+    // Loads return in order. Unlike plain ones, these copies are sure to go out before the logits'.
+    __shared__ uint64_t bits[2];
+    const auto fetch = [&](const auto& column, uint64_t& to) {
+      if (column.each == nullptr) return;
+      if (column.wide())
+        return __pipeline_memcpy_async(&to, static_cast<const uint64_t*>(column.each) + row, 8);
+      __pipeline_memcpy_async(&to, static_cast<const uint32_t*>(column.each) + row, 4);
+    };
+    if (threadIndex() == 0) {
+      fetch(job.seed, bits[0]);
+      fetch(job.position, bits[1]);
+      __pipeline_commit();
+    }
+    pass.start();
+    if (threadIndex() != 0) return;
+    __pipeline_wait_prior(0);
+    job.open(row, job.seed.fromBits(bits[0]), job.position.fromBits(bits[1]), workspace().plan);
   }
-  if (threadIndex() == 0) workspace().draw.token = token;
 }
 
 template <class Job>
@@ -70,33 +99,43 @@ __global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ 
     job.prepare(row, plan);
     if (job.preparedFully()) deriveNeeds<Job>();
   }
+  keepJob(job);
   space.mailbox.awaitOpen();
   awaitPreviousKernel();
 
-  pass.start();
-  job.template open<BlockWorkers>(row, plan);
+  startRow(job, row, pass);
   if (threadIndex() == 0 && !job.preparedFully()) deriveNeeds<Job>();
   __syncthreads();
 
   const Needs needs = space.needs;
-  if (plan.status == Status::kRunning) {
-    if (Job::kEdits && needs.any(Needs::kEdits) && plan.bans.any()) mergeBans();
-    const bool early = racesEarly(needs, shape.tiles);
-    // So short a kernel would otherwise end before the next is ready.
-    if (early && clusterSize() == kMaxClusterSize) letNextKernelStart();
-    const bool in_team = pass.finish(needs);
-    // Started any earlier, the next kernel's blocks would land unevenly on a full device.
-    letNextKernelStart();
-    if (!in_team) return;
-    decideRow<RowReader>(shape, needs, early);
-  } else {
+  using Compact = typename RowReader::Compact;
+  if (plan.status != Status::kRunning) {
     // Closing may change the state that the other blocks' plans come from.
     clusterSync();
-    if (threadIndex() == 0) space.draw.status = plan.status;
+    return finishRow<Compact, Job>(kNoToken, {});
   }
-  __syncthreads();
-  static_assert(sizeof(Workspace::list) >= kHandoverScratchBytes);
-  if (clusterRank() == 0) closeRow<BlockWorkers>(job, clusterIndex(), plan, space.draw, space.list);
+  if (Job::kEdits && needs.any(Needs::kEdits) && plan.bans.any()) mergeBans();
+  const bool early = racesEarly(needs, shape.tiles);
+  // So short a kernel would otherwise end before the next is ready.
+  if (early && clusterSize() == kMaxClusterSize) letNextKernelStart();
+  const bool in_team = pass.finish(needs);
+  // Started any earlier, the next kernel's blocks would land unevenly on a full device.
+  letNextKernelStart();
+  if (!in_team) return;
+
+  const Sampling sampling = plan.sampling;
+  int token = early ? EarlyRace::winner(sampling.temperature) : -1;
+  if (token < 0) {
+    QuickRow<RowReader> quick(shape);
+    const Rank peak = quick.peak(View::kProcessed);
+    const bool drawable = statusOfRow(valueOf(peak)) == Status::kRunning &&
+                          !(Job::kEdits && needs.any(Needs::kPivot));
+    const Choice choice = drawable ? choose(quick, sampling, needs, peak) : Choice();
+    if (choice.winner == kNoToken || needs.any(Needs::kReport))
+      return finishRow<Compact, Job>(peak, choice);
+    token = tokenOf(choice.winner);
+  }
+  if (clusterRank() == 0) job.template close<BlockWorkers>(row, plan, {Status::kRunning, token});
 }
 
 template <class Logit, bool kAligned, class Job>

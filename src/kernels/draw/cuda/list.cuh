@@ -7,9 +7,12 @@ namespace tokendraw::kernels::cuda {
 
 inline constexpr int kListPerThread = kListCapacity / kThreads;
 
-/// Gives every block of the team the lists of all, and returns their joint length.
-inline __device__ __noinline__ int mergeTeamLists() {
+/// Gives every block of the team the lists of all, and returns their joint length, up to the
+/// capacity.
+inline __device__ __noinline__ int mergeTeamLists(int own_length) {
   Workspace& space = workspace();
+  __syncthreads();
+  if (threadIndex() == 0) space.list_count = own_length;
   clusterSync();
   const uint32_t length =
       laneIndex() < space.team_size ? inBlock(space.list_count, laneIndex()) : 0;

@@ -126,6 +126,11 @@ TD_SHARED void forgetGroups() {
 
 inline constexpr int kFewTiles = 6 * kWarps;
 
+/// Whether this thread's tiles fall to its block, when that many of the team share a look.
+TD_SHARED bool inOwnShare(int sharers) {
+  return ((laneIndex() ^ clusterRank()) & (sharers - 1)) == 0;
+}
+
 struct EveryTile {
   TD_SHARED bool operator()(int /*tile*/) const { return true; }
 };
@@ -146,7 +151,7 @@ TD_SHARED bool lookFrom(View view, Rank floor, Visit visit, Included included = 
     forOwnTiles(tiles, [&](int tile) { any |= reaches(tile); });
     if (__syncthreads_count(any ? 1 : 0) <= kFewTiles) sharers = 1;
   }
-  const bool own_share = ((laneIndex() ^ clusterRank()) & (sharers - 1)) == 0;
+  const bool own_share = inOwnShare(sharers);
   const auto wanted = [&](int tile) { return own_share & reaches(tile); };
   lookAtTiles<kBatch>(reader, wanted, visit);
   return sharers > 1;

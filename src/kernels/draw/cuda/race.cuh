@@ -113,7 +113,7 @@ TD_SHARED Rank raceExactly(const Field& field, float temperature) {
   forgetGroups();
   Rank champion = kNoToken;
   for (bool standing = own.rank != kNoToken && own.score >= top_score - kScoreMargin;;) {
-    standing = standing &&
+    standing = standing && own.rank != champion &&
                (champion == kNoToken || winsExactly(own.rank, champion, plan.clocks, temperature));
     const Rank challenger = blockMax(standing ? own.rank : kNoToken);
     if (challenger == kNoToken) return champion;
@@ -140,7 +140,7 @@ class TileRace {
     for (bool first = true;; first = false) {
       gather(needed, first && mass == 0 ? kMostTilesIfPeaked : kLargestInt);
       const bool scouts = first && !inRange(field_.count, kMostGroupsUnscouted);
-      if (scouts) gatherEarliest();
+      if (scouts) needed = fmaxf(needed, gatherEarliest());
       const Leader leader = raceRoughly(field_);
       if (scouts) {
         needed = fmaxf(needed, leader.score - 2 * kSlack);
@@ -182,8 +182,11 @@ class TileRace {
   }
 
   /// In a flat row the winner nearly always has its tile's earliest clock. Each thread lists that
-  /// token's group in its most hopeful tile.
-  TD_SHARED void gatherEarliest() {
+  /// token's group in its most hopeful tile. For when few of those tokens are kept, it returns a
+  /// guess that the winner nearly always reaches.
+  TD_SHARED float gatherEarliest() {
+    constexpr float kLeeway = 4.2F;
+    constexpr float kSteps = 256;
     const int tiles = field_.reader.row().tiles;
     float highest = -kInfinity;
     int hopeful = tiles;
@@ -195,7 +198,9 @@ class TileRace {
     const uint32_t earliest = field_.tileClocks()[hopeful].bits % kTileSize;
     workspace().groups[threadIndex()] = hopeful * kLanes + static_cast<int>(earliest / kPerLane);
     field_.count = kThreads;
-    __syncthreads();
+    const uint32_t above = WarpMax{}(nearestUint32(fmaxf(highest - kPeakedGuess, 0) * kSteps));
+    const float mean = static_cast<float>(WarpSum{}(acrossWarps(above))) / (kSteps * kWarps);
+    return kPeakedGuess + mean - kLeeway;
   }
 
   TD_SHARED void gather(float needed, int most_tiles) {

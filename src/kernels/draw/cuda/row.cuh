@@ -164,6 +164,8 @@ struct FullRow : QuickRow<Reader> {
   }
 
   TD_SHARED static Rank raceList(int32_t count, Scale scale) {
+    const Rank winner = Quick::raceList(count, scale);
+    if (winner != kNoToken) return winner;
     return raceExactly(ListedField{scale, count}, Quick::plan().sampling.temperature);
   }
 };

@@ -22,7 +22,8 @@ __device__ __noinline__ int listBins(View view, Bins bins, int first, int last) 
   };
   const bool shared = lookAtTokens<Reader>(view, bins.floorOf(last), bins.ceilingOf(first), visit);
   __syncthreads();
-  const int count = shared ? mergeTeamLists() : smaller(space.list_count, kListCapacity);
+  int count = smaller(space.list_count, kListCapacity);
+  if (shared) count = mergeTeamLists(count);
   sortList(count);
   return count;
 }

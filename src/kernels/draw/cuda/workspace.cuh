@@ -47,6 +47,7 @@ struct alignas(16) Workspace {
   RowShape row;
   RowPlan plan;
   Draw draw;
+  uint64_t job[84];
   Needs needs;
   /// How many of the cluster's blocks stay to decide the row. All take the same steps, and they
   /// share the looks at many tiles.
@@ -82,7 +83,6 @@ struct alignas(16) Workspace {
 
   TD_SHARED void start(const RowShape& shape) {
     row = shape;
-    draw = {};
     team_round = group_count = 0;
     summaries()[shape.tiles] = {{-kInfinity, 0}, {-kInfinity, 0}};
     clocks(shape.tiles)[shape.tiles] = {bitsOf(1.0F)};
