@@ -9,6 +9,7 @@
 namespace tokendraw {
 
 inline constexpr int32_t kMaxRanks = 64;
+inline constexpr int32_t kMaxShardTopK = 128;
 
 /// How ranks talk. tokendraw/mpi.h and tokendraw/nccl.h have implementations.
 ///
@@ -40,8 +41,9 @@ struct Shard {
   int32_t size = 0;
   /// The most rows of logits in a call. 0 stands for `max_slots`.
   int32_t max_rows = 0;
-  /// From 1 to 128, ranks exchange candidates alone, and refuse a request with a larger top-k or
-  /// with top-p alone. With 0 they serve any request, by dealing whole rows out among them.
+  /// From 1 to `kMaxShardTopK`, ranks exchange candidates alone, and refuse a request with a larger
+  /// top-k or with top-p alone. With 0 they serve any request, by dealing whole rows out among
+  /// them.
   int32_t max_top_k = 0;
   /// Whether to serve min-p without top-k, which costs the exchange of candidates a collective.
   bool min_p = true;

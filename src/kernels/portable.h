@@ -101,7 +101,6 @@ TD_SHARED uint64_t wideProduct(uint32_t a, uint32_t b) { return uint64_t{a} * b;
 TD_SHARED float atLeast(float x, float least) { return larger(x, least); }
 TD_SHARED uint32_t nearestUint32(float x) { return static_cast<int32_t>(std::nearbyint(x)); }
 TD_SHARED uint64_t nearestUint64(float x) { return static_cast<int64_t>(std::nearbyint(x)); }
-TD_SHARED float roughLog2(float x) { return std::log2(x); }
 TD_SHARED float roughReciprocal(float x) { return 1 / x; }
 TD_SHARED void assumeCommon(const void* /*address*/) {}
 

@@ -24,3 +24,9 @@ void launchTask(const Task& task, int32_t count, cudaStream_t stream) {
 }
 
 }  // namespace tokendraw::kernels::cuda
+
+/// Defines the `launch` that a task's header declares.
+#define TD_TASK(Task)                                           \
+  void launch(const Task& task, int32_t count, Stream stream) { \
+    cuda::launchTask(task, count, stream);                      \
+  }

@@ -14,6 +14,7 @@ using namespace kernels;
 
 /// Keeps the number of indices of a splice within int32.
 constexpr int32_t kMaxShardRows = 1 << 20;
+static_assert(kMaxShardTopK <= kMaxListedTopK);
 constexpr int64_t kWidestLogit = sizeof(float);
 
 /// Rows of this pitch start on 16 bytes, and are never empty.
@@ -34,7 +35,7 @@ ShardLayer::ShardLayer(const DecoderConfig& config, Roster roster, const Backend
       seeds_(roster_.seed) {
   if (shard_.max_rows == 0) shard_.max_rows = smaller(config.max_slots, kMaxShardRows);
   requireWithin("shard.max_rows", shard_.max_rows, 1, kMaxShardRows);
-  requireWithin("shard.max_top_k", shard_.max_top_k, 0, kMaxListedTopK);
+  requireWithin("shard.max_top_k", shard_.max_top_k, 0, kMaxShardTopK);
   const auto bytes = [&](int64_t count) {
     return Buffer(allocator, DataType::kUint8, {count}, config.stream, true);
   };

@@ -22,17 +22,12 @@ struct Team<cuda::BlockWorkers> {
   }
 };
 
-#define TD_SEARCH(Task)                                         \
-  void launch(const Task& task, int32_t count, Stream stream) { \
-    cuda::launchTask(task, count, stream);                      \
-  }
-
-TD_SEARCH(ClearTablesTask)
-TD_SEARCH(ClassifyRowTask)
-TD_SEARCH(NumberClassesTask)
-TD_SEARCH(HashPrefixesTask)
-TD_SEARCH(ProposeOwnersTask)
-TD_SEARCH(CheckOwnersTask)
-TD_SEARCH(RepairOwnersTask)
+TD_TASK(ClearTablesTask)
+TD_TASK(ClassifyRowTask)
+TD_TASK(NumberClassesTask)
+TD_TASK(HashPrefixesTask)
+TD_TASK(ProposeOwnersTask)
+TD_TASK(CheckOwnersTask)
+TD_TASK(RepairOwnersTask)
 
 }  // namespace tokendraw::kernels

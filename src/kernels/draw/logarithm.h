@@ -37,7 +37,12 @@ TD_SHARED float naturalLog(float x) {
   return fmaf(static_cast<float>(exponent), static_cast<float>(kLn2), fmaf(series * f, f, f));
 }
 
-/// e^x for |x| < 700, likewise.
+#ifndef __CUDACC__
+/// For screening, of a positive, normal x. A library call would keep the CPU's loops scalar.
+TD_SHARED float roughLog2(float x) { return naturalLog(x) * static_cast<float>(1 / kLn2); }
+#endif
+
+/// e^x for |x| < 700, also from IEEE operations alone.
 TD_SHARED double naturalExp(double x) {
   // Adding this leaves round(x / ln 2) in the low bits.
   constexpr double kRounder = 0x1.8p52;

@@ -7,11 +7,6 @@
 
 namespace tokendraw::kernels {
 
-#define TD_TASK(Task)                                           \
-  void launch(const Task& task, int32_t count, Stream stream) { \
-    cuda::launchTask(task, count, stream);                      \
-  }
-
 TD_TASK(AcceptTask)
 TD_TASK(AcceptTokensTask)
 TD_TASK(AppendTask)
