@@ -3,7 +3,9 @@
 #include "kernels/draw/cpu/loops.h"
 
 #include <algorithm>
-#include <cstring>
+#include <numeric>
+
+#include "kernels/draw/short_list.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/draw/cpu/loops.cpp"
@@ -18,9 +20,12 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // No more lanes than a mask word has bits for.
-using Tag = hn::CappedTag<float, 16>;
+using Tag = hn::CappedTag<float, kBlockSize>;
 using Vector = hn::Vec<Tag>;
 using WordTag = hn::RebindToUnsigned<Tag>;
+using TokenTag = hn::RebindToSigned<Tag>;
+
+HWY_INLINE int32_t lanes() { return static_cast<int32_t>(hn::Lanes(Tag())); }
 
 HWY_INLINE Vector loadVector(const float* from) { return hn::LoadU(Tag(), from); }
 
@@ -41,26 +46,52 @@ HWY_INLINE Vector loadVector(const Fp16* from) {
 #endif
 }
 
-template <class Logit>
-HWY_INLINE float maximumOf(const Logit* tile) {
-  const size_t lanes = hn::Lanes(Tag());
+HWY_INLINE float highestLane(Vector values) {
+#if HWY_TARGET == HWY_EMU128
+  // The emulation's search starts from the lowest finite value.
+  if (hn::AllTrue(Tag(), hn::Eq(values, hn::Set(Tag(), -kInfinity)))) return -kInfinity;
+#endif
+  return hn::GetLane(hn::MaxOfLanes(Tag(), values));
+}
+
+HWY_INLINE float maximumOf(const float* tile) {
   Vector even = loadVector(tile);
-  Vector odd = loadVector(tile + lanes);
+  Vector odd = loadVector(tile + lanes());
   // A sum keeps any NaN, which a maximum may drop.
   Vector sum = hn::Add(even, odd);
-  for (size_t i = 2 * lanes; i < kTileSize; i += 2 * lanes) {
+  for (int32_t i = 2 * lanes(); i < kTileSize; i += 2 * lanes()) {
     const Vector first = loadVector(tile + i);
-    const Vector second = loadVector(tile + i + lanes);
+    const Vector second = loadVector(tile + i + lanes());
     even = hn::Max(even, first);
     odd = hn::Max(odd, second);
     sum = hn::Add(sum, hn::Add(first, second));
   }
   if (HWY_UNLIKELY(!hn::AllFalse(Tag(), hn::IsNaN(sum)))) {
     for (int32_t i = 0; i < kTileSize; ++i) {
-      if (std::isnan(widen(tile[i]))) return kNotANumber;
+      if (std::isnan(tile[i])) return kNotANumber;
     }
   }
-  return hn::GetLane(hn::MaxOfLanes(Tag(), hn::Max(even, odd)));
+  return highestLane(hn::Max(even, odd));
+}
+
+/// Halves are compared as integers, twice as many at once. Flipping the magnitude of the negative
+/// ones puts them in order, with NaN beyond both infinities.
+template <class Half>
+HWY_INLINE float maximumOf(const Half* tile) {
+  constexpr int16_t kMagnitude = 0x7fff;
+  constexpr int16_t kInfinite = std::is_same_v<Half, Bf16> ? 0x7f80 : 0x7c00;
+  const hn::CappedTag<int16_t, 2 * kBlockSize> tag;
+  auto highest = hn::Set(tag, INT16_MIN);
+  auto lowest = hn::Set(tag, INT16_MAX);
+  for (size_t i = 0; i < kTileSize; i += hn::Lanes(tag)) {
+    const auto bits = hn::LoadU(tag, reinterpret_cast<const int16_t*>(tile + i));
+    const auto keys = hn::Xor(bits, hn::And(hn::BroadcastSignBit(bits), hn::Set(tag, kMagnitude)));
+    highest = hn::Max(highest, keys);
+    lowest = hn::Min(lowest, keys);
+  }
+  if (!hn::AllFalse(tag, hn::Lt(lowest, hn::Set(tag, ~kInfinite)))) return kNotANumber;
+  const int16_t key = hn::GetLane(hn::MaxOfLanes(tag, highest));
+  return widen(Half{static_cast<uint16_t>(key < 0 ? key ^ kMagnitude : key)});
 }
 
 template <class Logit>
@@ -79,27 +110,29 @@ void maxima(Floats row, int32_t tiles, TileSummary* summaries) {
 }
 
 template <class Logit>
-void loadWhole(const Logit* from, Tile& tile) {
-  if constexpr (std::is_same_v<Logit, float>) {
-#pragma omp simd
-    for (int32_t i = 0; i < kTileSize; ++i) tile.at[i] = readLogit(from[i]);
-  } else {
-    for (size_t i = 0; i < kTileSize; i += hn::Lanes(Tag())) {
-      hn::Store(loadVector(from + i), Tag(), tile.at + i);
+HWY_INLINE void widenInto(const Logit* from, int32_t count, Tile& tile) {
+  int32_t done = 0;
+  if constexpr (!std::is_same_v<Logit, float>) {
+    for (; done + lanes() <= count; done += lanes()) {
+      hn::Store(loadVector(from + done), Tag(), tile.at + done);
     }
   }
+#pragma omp simd
+  for (int32_t i = done; i < count; ++i) tile.at[i] = readLogit(widen(from[i]));
+}
+
+template <class Logit>
+void loadPart(const Logit* from, int32_t count, Tile& tile) {
+  if (count == kTileSize) return widenInto(from, kTileSize, tile);
+  std::fill_n(tile.at, kTileSize, -kInfinity);
+  widenInto(from, count, tile);
 }
 
 void load(Floats from, int32_t count, Tile& tile) {
-  if (count < kTileSize) {
-    for (int32_t i = 0; i < count; ++i) tile.at[i] = readLogit(from[i]);
-    std::fill(tile.at + count, tile.at + kTileSize, -kInfinity);
-    return;
-  }
   switch (from.type) {
-    case DataType::kBf16: return loadWhole(static_cast<const Bf16*>(from.data), tile);
-    case DataType::kFp16: return loadWhole(static_cast<const Fp16*>(from.data), tile);
-    default: return loadWhole(static_cast<const float*>(from.data), tile);
+    case DataType::kBf16: return loadPart(static_cast<const Bf16*>(from.data), count, tile);
+    case DataType::kFp16: return loadPart(static_cast<const Fp16*>(from.data), count, tile);
+    default: return loadPart(static_cast<const float*>(from.data), count, tile);
   }
 }
 
@@ -123,9 +156,9 @@ void mask(const uint32_t* allowed, int32_t words, Tile& tile) {
 
 /// Bit i tells of lane i.
 template <class D>
-HWY_INLINE uint32_t bitsOfMask(D tag, hn::Mask<D> lanes) {
+HWY_INLINE uint32_t bitsOfMask(D tag, hn::Mask<D> set) {
   uint8_t bytes[8] = {};
-  hn::StoreMaskBits(tag, lanes, bytes);
+  hn::StoreMaskBits(tag, set, bytes);
   return bytes[0] | uint32_t{bytes[1]} << 8;
 }
 
@@ -187,19 +220,79 @@ uint32_t tileMass(const Tile& tile, Scale scale) {
   return sum;
 }
 
+Rank peak(const TileSummary* summaries, int32_t tiles) {
+  Rank highest = 0;
+  for (int32_t tile = 0; tile < tiles; ++tile) {
+    highest = larger(highest, rankOf(summaries[tile].maximum, tile * kTileSize));
+  }
+  return highest;
+}
+
 Mass totalMass(const TileSummary* summaries, int32_t tiles, Scale scale) {
   Mass sum = 0;
   for (int32_t tile = 0; tile < tiles; ++tile) sum += scale.massOf(summaries[tile]);
   return sum;
 }
 
-void tileClocks(const Clocks& clocks, int32_t tiles, RoughTileClock* out) {
-  for (int32_t tile = 0; tile < tiles; ++tile) out[tile] = clocks.roughTile(tile);
+/// Runs past `count` to the end of a block, which spares a short list the scalar remainder.
+template <class Body>
+HWY_INLINE void inBlocks(int32_t count, Body body) {
+  for (int32_t first = 0; first < count; first += kBlockSize) {
+#pragma omp simd
+    for (int32_t i = first; i < first + kBlockSize; ++i) body(i);
+  }
+}
+
+/// Fills the block that follows `size` values with -inf.
+HWY_INLINE void pad(float* values, int32_t size) {
+  std::fill_n(values + size, kBlockSize, -kInfinity);
+}
+
+HWY_INLINE void pad(const Candidates& candidates) {
+  pad(candidates.values, candidates.size);
+  std::fill_n(candidates.tokens + candidates.size, kBlockSize, 0);
+}
+
+/// The first place of the highest, which must be followed by padding.
+HWY_INLINE int32_t placeOfHighest(const float* values, int32_t size) {
+  Vector highest = loadVector(values);
+  for (int32_t i = 0; i < size; i += lanes()) highest = hn::Max(highest, loadVector(values + i));
+  highest = hn::Set(Tag(), highestLane(highest));
+  for (int32_t i = 0; i < size; i += lanes()) {
+    const intptr_t lane = hn::FindFirstTrue(Tag(), hn::Eq(loadVector(values + i), highest));
+    if (lane >= 0) return i + static_cast<int32_t>(lane);
+  }
+  return 0;
+}
+
+void tileClocks(const Clocks& given, int32_t tiles, RoughTileClock* out) {
+  const Clocks clocks = given;
+  inBlocks(tiles, [&](int32_t tile) HWY_ATTR { out[tile] = clocks.roughTile(tile); });
+}
+
+int32_t tileBounds(const TileSummary* summaries, const RoughTileClock* clocks, int32_t tiles,
+                   Rank floor, Scale scale, float* out) {
+  const Threshold threshold(floor);
+  for (int32_t tile = 0; tile < tiles; ++tile) {
+    const float maximum = summaries[tile].maximum;
+    const float bound = roughScore(scale.log2Weight(maximum), clocks[tile].earliest());
+    out[tile] = threshold.reaches(maximum, tile) ? bound : -kInfinity;
+  }
+  pad(out, tiles);
+  return placeOfHighest(out, tiles);
 }
 
 int32_t count(const Tile& tile, int32_t first, Rank floor) {
   const Threshold threshold(floor);
   int32_t sum = 0;
+  if (threshold.admits(valueOf(floor), first + kTileSize - 1)) {
+    // No tie loses, so the ids need no look.
+    const Vector least = hn::Set(Tag(), valueOf(floor));
+    for (int32_t i = 0; i < kTileSize; i += lanes()) {
+      sum += static_cast<int32_t>(hn::CountTrue(Tag(), hn::Ge(loadVector(tile.at + i), least)));
+    }
+    return sum;
+  }
   for (int32_t i = 0; i < kTileSize; ++i) sum += threshold.admits(tile.at[i], first + i) ? 1 : 0;
   return sum;
 }
@@ -231,29 +324,148 @@ Mass estimateMass(const Tile& tile, int32_t first, Rank floor, Scale scale) {
   return nearestUint64(hn::GetLane(hn::SumOfLanes(Tag(), sum)));
 }
 
-Rank* collect(const Tile& tile, int32_t first, Rank floor, Rank* out) {
-  const Vector least = hn::Set(Tag(), valueOf(floor));
-  constexpr int32_t kGroup = 64;
-  for (int32_t group = 0; group < kTileSize; group += kGroup) {
-    uint64_t found = 0;
-    for (size_t i = 0; i < kGroup; i += hn::Lanes(Tag())) {
-      found |= uint64_t{bitsOfMask(Tag(), hn::Ge(hn::Load(Tag(), tile.at + group + i), least))}
-               << i;
-    }
-    for (; found != 0; found &= found - 1) {
-      const int32_t i = group + std::countr_zero(found);
-      const Rank rank = rankOf(tile.at[i], first + i);
-      if (rank >= floor) *out++ = rank;
+/// Whole vectors are stored, since a compressing store is slow on some processors.
+HWY_INLINE void append(Vector values, hn::Vec<TokenTag> tokens, Vector least, Candidates& to) {
+  const auto keep = hn::Ge(values, least);
+  hn::StoreU(hn::Compress(values, keep), Tag(), to.values + to.size);
+  hn::StoreU(hn::Compress(tokens, hn::RebindMask(TokenTag(), keep)), TokenTag(),
+             to.tokens + to.size);
+  to.size += static_cast<int32_t>(hn::CountTrue(Tag(), keep));
+}
+
+void gather(const Tile& tile, int32_t first, float least, Candidates& to) {
+  Candidates found = to;
+  auto tokens = hn::Add(hn::Iota(TokenTag(), 0), hn::Set(TokenTag(), first));
+  for (int32_t i = 0; i < kTileSize; i += lanes()) {
+    append(loadVector(tile.at + i), tokens, hn::Set(Tag(), least), found);
+    tokens = hn::Add(tokens, hn::Set(TokenTag(), lanes()));
+  }
+  to.size = found.size;
+}
+
+void sift(Candidates& candidates, float least) {
+  const Candidates all = candidates;
+  Candidates kept{all.values, all.tokens, 0};
+  pad(all);
+  for (int32_t i = 0; i < all.size; i += lanes()) {
+    append(loadVector(all.values + i), hn::LoadU(TokenTag(), all.tokens + i), hn::Set(Tag(), least),
+           kept);
+  }
+  candidates.size = kept.size;
+}
+
+struct Split {
+  Level above;
+  float highest_below;
+};
+
+HWY_INLINE Split split(const float* values, int32_t size, float at) {
+  Vector least = hn::Set(Tag(), kInfinity);
+  Vector highest = hn::Set(Tag(), -kInfinity);
+  size_t count = 0;
+  for (int32_t i = 0; i < size; i += lanes()) {
+    const Vector some = loadVector(values + i);
+    const auto above = hn::Ge(some, hn::Set(Tag(), at));
+    least = hn::IfThenElse(above, hn::Min(least, some), least);
+    highest = hn::IfThenElse(above, highest, hn::Max(highest, some));
+    count += hn::CountTrue(Tag(), above);
+  }
+  return {{hn::GetLane(hn::MinOfLanes(Tag(), least)), static_cast<int32_t>(count)},
+          highestLane(highest)};
+}
+
+Level level(float* values, int32_t size, int32_t count, int32_t slack) {
+  pad(values, size);
+  Level low = split(values, size, -kLargestFloat).above;
+  float high = split(values, size, kInfinity).highest_below;
+  for (int32_t round = 0; low.count - count > slack && low.least < high; ++round) {
+    // Halving the values is quicker on real rows, and halving the keys ends on any.
+    const float middle = round < 10 ? 0.5F * low.least + 0.5F * high
+                                    : valueOfKey(std::midpoint(keyOf(low.least), keyOf(high)));
+    const Split parts = split(values, size, middle > low.least ? middle : high);
+    if (parts.above.count >= count) {
+      low = parts.above;
+    } else {
+      high = parts.highest_below;
     }
   }
-  return out;
+  return low;
+}
+
+void ranks(const Candidates& given, Rank* out) {
+  const Candidates candidates = given;
+  pad(candidates);
+  inBlocks(candidates.size, [&](int32_t i) HWY_ATTR {
+    out[i] = rankOf(candidates.values[i], candidates.tokens[i]);
+  });
+}
+
+void sortFew(const Rank* given, int32_t count, Rank* out) {
+  for (int32_t first = 0; first < count; first += kBlockSize) {
+    int64_t places[kBlockSize] = {};
+    for (int32_t other = 0; other < count; ++other) {
+#pragma omp simd
+      for (int32_t i = 0; i < kBlockSize; ++i) places[i] += given[other] > given[first + i] ? 1 : 0;
+    }
+    for (int32_t i = 0; i < kBlockSize; ++i) {
+      out[first + i < count ? places[i] : first + i] = given[first + i];
+    }
+  }
+}
+
+/// The random words of one tile's candidates, which must be padded.
+HWY_INLINE void drawWords(Candidates candidates, Clocks clocks, uint32_t* out) {
+  constexpr int32_t kCalls = kTileSize / 4;
+  if (candidates.size <= kCalls) {
+    return inBlocks(candidates.size,
+                    [&](int32_t i) HWY_ATTR { out[i] = clocks.tokenWord(candidates.tokens[i]); });
+  }
+  // One call serves four neighbours, so the whole tile takes fewer.
+  const int32_t first = tileOf(candidates.tokens[0]) * kTileSize;
+  uint32_t words[4][kCalls];
+  inBlocks(kCalls, [&](int32_t call) HWY_ATTR {
+    const PhiloxWords four = clocks.tokenWords(first + 4 * call);
+    for (int32_t i = 0; i < 4; ++i) words[i][call] = four.words[i];
+  });
+  inBlocks(candidates.size, [&](int32_t i) HWY_ATTR {
+    const auto token = static_cast<uint32_t>(candidates.tokens[i]);
+    out[i] = words[token % 4][token / 4 % kCalls];
+  });
+}
+
+int32_t heat(const Candidates& given, Rank floor, Scale scale, const Clocks& clocks,
+             RoughTileClock tile_clock, Heat& out) {
+  const Candidates candidates = given;
+  const Threshold threshold(floor);
+  pad(candidates);
+  uint32_t words[kTileSize];
+  drawWords(candidates, clocks, words);
+  inBlocks(candidates.size, [&](int32_t i) HWY_ATTR {
+    const float value = candidates.values[i];
+    const int32_t token = candidates.tokens[i];
+    const float lead = roughScore(0, tile_clock.of(token, words[i]));
+    out.leads.at[i] = lead;
+    out.scores.at[i] = threshold.admits(value, token) ? scale.log2Weight(value) + lead : -kInfinity;
+  });
+  return placeOfHighest(out.scores.at, candidates.size);
+}
+
+void weights(const Rank* list, int32_t count, Scale scale, Mass* out) {
+  inBlocks(count, [&](int32_t i) HWY_ATTR { out[i] = scale.weight(valueOf(list[i])); });
+}
+
+void scores(const Rank* list, int32_t count, Scale scale, const Clocks& given, float* out) {
+  const Clocks clocks = given;
+  inBlocks(count, [&](int32_t i) HWY_ATTR { out[i] = listedScore(list[i], scale, clocks); });
 }
 
 }  // namespace
 
 const Loops* loopsOfTarget() {
-  static constexpr Loops kLoops{maxima,    load,       add,   mask, applyMarks,   maximum, tileMass,
-                                totalMass, tileClocks, count, mass, estimateMass, collect};
+  static constexpr Loops kLoops{maxima,   load,         add,       mask,       applyMarks, maximum,
+                                tileMass, peak,         totalMass, tileClocks, tileBounds, count,
+                                mass,     estimateMass, gather,    level,      sift,       ranks,
+                                heat,     sortFew,      weights,   scores};
   return &kLoops;
 }
 

@@ -20,22 +20,22 @@ class Row {
 
   const RowPlan& plan() const { return plan_; }
   int32_t vocabSize() const { return vocab_size_; }
-  float value(int32_t token) const;
+  float value(int32_t token);
   float rawValue(int32_t token) const { return readLogit(logits_[token]); }
   static int32_t writerIndex() { return 0; }
   static int32_t writerCount() { return 1; }
 
   void pivot(Pivot pivot);
-  Rank peak(View view) const;
+  Rank peak(View view);
   Rank best(Rank peak);
   Mass totalMass(View view, Scale scale) const;
   Mass exactTotalMass(Scale scale) const { return totalMass(View::kProcessed, scale); }
   bool looksFlat(Scale scale) const;
   int32_t unmaskedCount() const { return unmasked_; }
 
-  int32_t countFrom(View view, Rank floor) const;
-  Tally tally(Rank floor, Scale scale) const;
-  Mass estimateMass(Rank floor, Scale scale, Mass goal, Mass doubt) const;
+  int32_t countFrom(View view, Rank floor);
+  Tally tally(Rank floor, Scale scale);
+  Mass estimateMass(Rank floor, Scale scale, Mass goal, Mass doubt);
   Rank race(Rank peak, Rank floor, Scale scale, Mass mass);
   Rank raceResidual(Rank peak, const Distribution& target, const Residual& residual);
 
@@ -49,21 +49,34 @@ class Row {
   Rank raceList(int32_t count, Scale scale) const;
 
  private:
+  static constexpr int32_t kRecentTiles = 8;
+
   TileSummary* summaries(View view) const { return summaries_ + (view == View::kRaw ? tiles_ : 0); }
   int32_t tokensIn(int32_t tile) const {
     return smaller(kTileSize, vocab_size_ - tile * kTileSize);
   }
 
-  void summarise(int32_t tile);
-  void load(View view, int32_t tile, Tile& values) const;
+  void weigh(int32_t tile);
+  bool isShut(int32_t tile) const;
+  bool mayRise(int32_t tile) const;
+  void boundEdits();
+  Rank tighten(int32_t tile);
+  /// A tile's values, valid until the next look.
+  const Tile& look(View view, int32_t tile);
   void edit(int32_t tile, Tile& values) const;
   template <class Visit>
-  void lookFrom(View view, Rank floor, Visit visit) const;
+  void lookFrom(View view, Rank floor, Visit visit);
   template <class Transform>
   Rank raceUnder(Rank peak, Rank floor, Scale scale, const Transform& transform);
-  void sortList(int32_t count);
-  /// Lists a floor's tokens, unsorted. It may drop any that are not among the best `most`.
-  int32_t collect(View view, Rank floor, int32_t most);
+  /// Makes candidates of the tokens of at least `least`. It may drop any that are not among the
+  /// best `most`.
+  void gather(View view, float least, int32_t most);
+  /// Leaves the best `count` candidates and at most `slack` more. Returns the least value left.
+  float keepBest(int32_t count, int32_t slack);
+  /// Makes such candidates of the row's tokens.
+  void select(View view, int32_t count, int32_t slack);
+  void sortIntoList();
+  const Mass* weighList(int32_t count, Scale scale) const;
 
   const Loops& loops_;
   RowPlan& plan_;
@@ -72,10 +85,20 @@ class Row {
   int32_t vocab_size_;
   int32_t tiles_;
   int32_t unmasked_ = 0;
+  /// Whether the processed maxima are only upper bounds. All but the peak may be.
+  bool loose_ = false;
   Rank* list_;
+  /// Once they are listed, their room holds the list's weights or scores.
+  Candidates candidates_;
   TileSummary* summaries_;
   RoughTileClock* clocks_;
   float* bounds_;
+  /// The last tiles looked at, so that a short row is widened and edited only once.
+  struct Recent {
+    int32_t tile = -1;
+    bool edited = false;
+  } recent_[kRecentTiles];
+  Tile recent_values_[kRecentTiles];
 };
 
 }  // namespace tokendraw::kernels::cpu
