@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from works import OUTPUT_LENGTH, PROMPT_LENGTH, Work
 
 POOL_ROWS = 256
+GPT2_VOCAB_SIZE = 50_257
 
 
 class Drawn(NamedTuple):
@@ -21,7 +23,14 @@ class Drawn(NamedTuple):
 class Pool:
     """Seeded rows that the cells take in turn."""
 
-    def __init__(self, vocab_size: int, device: str) -> None:
+    def __init__(
+        self,
+        vocab_size: int,
+        device: str,
+        dtype: torch.dtype = torch.bfloat16,
+        recorded: Path | None = None,
+    ) -> None:
+        """Rows from record_logits take the place of the model-like ones."""
         torch.manual_seed(0)
         shape = (POOL_ROWS, vocab_size)
         ids = torch.arange(vocab_size, device=device)
@@ -30,9 +39,19 @@ class Pool:
         # The logit of rank r is 20 - s ln(r), and likely tokens crowd the low ids.
         order = (rarity + 1.5 * torch.randn(shape, device=device)).argsort()
         slopes = torch.empty(POOL_ROWS, 1, device=device).uniform_(1.1, 3)
-        by_rank = (20 - slopes * torch.log(ids + 1)).bfloat16()
-        self.model_like = torch.empty_like(by_rank).scatter_(1, order, by_rank)
-        self.flat = torch.randn(shape, device=device).bfloat16()
+        by_rank = (20 - slopes * torch.log(ids + 1)).to(dtype)
+        model = torch.empty_like(by_rank).scatter_(1, order, by_rank)
+        if recorded:
+            values = torch.frombuffer(bytearray(recorded.read_bytes()), dtype=torch.float32)
+            model = values.view(-1, vocab_size).to(device, dtype)
+        flat = torch.randn(shape, device=device).to(dtype)
+        self.rows = {
+            "model": model,
+            "flat": flat,
+            "one_flat": torch.cat([flat[:1], model[1:64]]),
+            "equal": torch.zeros_like(flat),
+            "sorted": by_rank.flip(1),
+        }
 
         self.histories = torch.multinomial(
             (-rarity).exp().expand(shape), PROMPT_LENGTH + OUTPUT_LENGTH
@@ -56,7 +75,7 @@ class Cell:
 
     @cached_property
     def logits(self) -> Tensor:
-        return self._take(self.pool.flat if self.work.flat_rows else self.pool.model_like)
+        return self._take(self.pool.rows[self.work.rows])
 
     @cached_property
     def scaled_logits(self) -> Tensor:
@@ -73,7 +92,7 @@ class Cell:
         return self._take(self.pool.masks)
 
     def _take(self, rows: Tensor) -> Tensor:
-        return rows[torch.arange(self.calls * self.batch, device=rows.device) % POOL_ROWS]
+        return rows[torch.arange(self.calls * self.batch, device=rows.device) % len(rows)]
 
 
 Call = Callable[[int], Drawn]

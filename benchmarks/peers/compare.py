@@ -11,15 +11,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
-from cell import Call, Cell, Drawn, Pool, Routes
+from cell import GPT2_VOCAB_SIZE, Call, Cell, Drawn, Pool, Routes
 from check import check
 from report import write_report
 from results import OURS, Measurement, Results
 from timing import calls_per_graph, time_calls
-from works import WORKS, Work
+from works import AWKWARD, USUAL, WORKS, Work
 
 PACKAGES = {OURS: "tokendraw", "FlashInfer": "flashinfer", "Triton": "triton", "PyTorch": "torch"}
-MIN_VOCAB_SIZE = 2048
+TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+MIN_VOCAB_SIZE = 1000
 
 Libraries = dict[str, Callable[[Work], Routes]]
 Timer = Callable[[Call, int], tuple[float, list[Drawn]]]
@@ -58,11 +59,16 @@ def measure(name: str, cell: Cell, libraries: Libraries, timer: Timer) -> Iterat
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the results")
-    parser.add_argument("--works", nargs="+", choices=WORKS, default=list(WORKS))
+    parser.add_argument("--works", nargs="+", choices=WORKS, default=list(USUAL))
+    parser.add_argument("--awkward", dest="works", action="store_const", const=list(AWKWARD))
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 8, 64, 256])
     parser.add_argument("--libraries", nargs="+", choices=PACKAGES, default=list(PACKAGES))
     parser.add_argument("--vocab-size", type=int, default=151_936)
+    parser.add_argument("--type", choices=TYPES, default="bf16")
+    parser.add_argument("--recorded", type=Path, help="GPT-2's logits, from record_logits")
     arguments = parser.parse_args()
+    if arguments.recorded:
+        arguments.vocab_size = GPT2_VOCAB_SIZE
     if min(arguments.batches) < 1:
         parser.error("--batches must be positive")
     if arguments.vocab_size < MIN_VOCAB_SIZE:
@@ -76,12 +82,12 @@ def main() -> int:
     arguments = parse_arguments()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     record = arguments.folder / "peers.json"
-    results = Results(torch.cuda.get_device_name(), arguments.vocab_size)
+    results = Results(torch.cuda.get_device_name(), arguments.vocab_size, arguments.type)
     libraries = load_libraries(arguments.libraries, results)
 
     # The default stream cannot be captured.
     torch.cuda.set_stream(torch.cuda.Stream())  # type: ignore[no-untyped-call]
-    pool = Pool(arguments.vocab_size, "cuda")
+    pool = Pool(arguments.vocab_size, "cuda", TYPES[arguments.type], arguments.recorded)
     for name in arguments.works:
         for batch in arguments.batches:
             cell = Cell(WORKS[name], batch, calls_per_graph(batch), pool)

@@ -54,6 +54,6 @@ def plot(results: Results, path: Path) -> None:
     ]
     figure.legend(handles=legend, loc="outside lower center", ncols=2, frameon=False)
     figure.suptitle(
-        f"Microseconds from logits to tokens ({results.gpu}, {results.vocab_size:,} bf16 logits)"
+        f"Microseconds from logits to tokens ({results.gpu}, {results.vocab_size:,} {results.logits_type} logits)"
     )
     figure.savefig(path, dpi=150)

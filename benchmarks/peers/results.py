@@ -22,6 +22,7 @@ class Measurement:
 class Results:
     gpu: str
     vocab_size: int
+    logits_type: str = "bf16"
     versions: dict[str, str] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)
     """Why each library that did not load failed to."""

@@ -52,8 +52,8 @@ def table(results: Results) -> str:
     batches = [str(batch) for batch in results.batches()]
     versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
     parts = [
-        f"{results.gpu}, {results.vocab_size:,} bf16 logits a row; {versions}.\n"
-        f"Microseconds per call at batch {' / '.join(batches)}.",
+        f"{results.gpu}, {results.vocab_size:,} {results.logits_type} logits a row; "
+        f"{versions}.\nMicroseconds per call at batch {' / '.join(batches)}.",
         markdown(
             ["Work", "tokendraw", "Fastest peer", "Speed-up", "That peer"],
             [summary_row(results, work) for work in results.works()],

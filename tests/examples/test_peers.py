@@ -20,7 +20,7 @@ from works import WORKS, Work
 
 @pytest.fixture(scope="module")
 def pool():
-    return Pool(5003, "cpu")
+    return Pool(20_003, "cpu")
 
 
 def run_thrice(call, calls):
