@@ -17,6 +17,8 @@ option(TOKENDRAW_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TOKENDRAW_INSTALL "Install the library and its package files" ${PROJECT_IS_TOP_LEVEL})
 option(TOKENDRAW_PYTHON "Build the Python module; needs nanobind" OFF)
 option(TOKENDRAW_WERROR "Treat compiler warnings as errors" OFF)
+option(TOKENDRAW_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TOKENDRAW_FUZZ "Build the fuzzers with the tests, and sanitize; needs Clang" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE)
@@ -35,6 +37,9 @@ endif()
 
 include(cmake/target_defaults.cmake)
 include(3rdparty/library.cmake)
+if(TOKENDRAW_SANITIZE OR TOKENDRAW_FUZZ)
+  include(cmake/sanitizers.cmake)
+endif()
 
 if(TOKENDRAW_TESTS)
   enable_testing()

@@ -42,9 +42,11 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
+make_venv() { [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"; }
+
 # install_python_packages REQUIREMENTS_FILE
 install_python_packages() {
-  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+  make_venv
   "$venv/bin/python" -m pip install --quiet --requirement "$1"
 }
 

@@ -12,9 +12,6 @@ namespace {
 namespace td = tokendraw;
 using td::Tensor;
 
-/// The most that `Shard::max_top_k` can be.
-constexpr int32_t kMaxCandidates = 128;
-
 td::Shard shardOf(const gpt2::Model& model, int32_t rows, td::Collective* collective) {
   if (collective == nullptr) return {};
   const auto start = [&](int64_t rank) {
@@ -39,7 +36,7 @@ td::LmHeadConfig headOf(const gpt2::Model& model, int32_t rows, const td::Shard&
 int32_t maxTopK(std::span<const td::Request> requests) {
   int32_t most = 1;
   for (const td::Request& request : requests) {
-    if (request.top_k > 0 ? request.top_k > kMaxCandidates : request.top_p < 1) return 0;
+    if (request.top_k > 0 ? request.top_k > td::kMaxShardTopK : request.top_p < 1) return 0;
     most = std::max(most, request.top_k);
   }
   return most;

@@ -32,3 +32,11 @@ if(TOKENDRAW_CUDA)
 endif()
 
 gtest_discover_tests(tokendraw_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
+
+# A program of its own, because it replaces `operator new`.
+add_executable(heap_tests support/failing_heap.cpp support/rig.cpp heap_test.cpp)
+tokendraw_target_defaults(heap_tests)
+target_include_directories(heap_tests PRIVATE .)
+target_compile_options(heap_tests PRIVATE -O1)
+target_link_libraries(heap_tests PRIVATE tokendraw::tokendraw GTest::gmock GTest::gtest_main)
+gtest_discover_tests(heap_tests DISCOVERY_MODE PRE_TEST)

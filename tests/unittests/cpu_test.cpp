@@ -2,7 +2,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "support/cases.h"
+#include <thread>
+
+#include "support/beam_host.h"
+#include "support/verification.h"
 
 namespace tokendraw::test {
 namespace {
@@ -33,15 +36,65 @@ Results randomSteps() {
   return all;
 }
 
+Results randomSearches() {
+  constexpr int32_t kVocabSize = 1001;
+  Cases cases(2);
+  Rig rig(Device::kCpu);
+  DynamicDecodeLayer decoder(rig.config(kVocabSize));
+  Results all;
+  for (int32_t width = 2; width <= 8; ++width) {
+    const Layout layout = cases.layout();
+    Hosted hosted(decoder, beamRequest(cases, kVocabSize, width, 64),
+                  {cases.bits(), kVocabSize, layout.type, cases.oneIn(2)});
+    for (int step = 0; step < 8 && hosted.status == Status::kRunning; ++step) {
+      const HostedRows rows({&hosted}, kVocabSize);
+      const Results results = rows.step(rig, decoder, layout);
+      rows.follow(results);
+      all.insert(all.end(), results.begin(), results.end());
+    }
+    decoder.release(hosted.slot);
+  }
+  return all;
+}
+
+Results randomRejections() {
+  constexpr int32_t kVocabSize = 1001;
+  constexpr int32_t kBatch = 24;
+  Cases cases(3);
+  Rig rig(Device::kCpu);
+  DynamicDecodeLayer decoder(rig.config(kVocabSize, kBatch));
+  Ids slots(kBatch);
+  for (int32_t& slot : slots) slot = decoder.add(cases.request(kVocabSize, 64)).index;
+  const Tensor drafter = logitsOf(rig, Rows(kBatch, Row(kVocabSize)), kBatch);
+  const Rows target = cases.rows(size_t{2} * kBatch, kVocabSize, DataType::kFp32);
+  return verify(rig, decoder, target, slots, cases.ids(kBatch, kVocabSize),
+                {.draft_logits = drafter})
+      .positions;
+}
+
+std::vector<Results> everyKindOfStep() {
+  return {randomSteps(), randomSearches(), randomRejections()};
+}
+
 TEST(Cpu, EveryInstructionSetGivesTheSameResults) {
-  const Results expected = randomSteps();
+  const auto expected = everyKindOfStep();
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
     hwy::GetChosenTarget().Update(target);
-    EXPECT_EQ(randomSteps(), expected) << hwy::TargetName(target);
+    EXPECT_EQ(everyKindOfStep(), expected) << hwy::TargetName(target);
   }
   hwy::SetSupportedTargetsForTest(0);
   hwy::GetChosenTarget().Update(hwy::SupportedTargets());
+}
+
+TEST(Cpu, DecodersOnSeveralThreadsGiveWhatOneGivesAlone) {
+  std::array<std::vector<Results>, 4> results;
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(results.size());
+    for (auto& own : results) threads.emplace_back([&own] { own = everyKindOfStep(); });
+  }
+  EXPECT_THAT(results, testing::Each(everyKindOfStep()));
 }
 
 TEST(Cpu, ReadsNothingOutsideARow) {

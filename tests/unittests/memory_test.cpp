@@ -1,5 +1,5 @@
 #include "support/counting_allocator.h"
-#include "support/rig.h"
+#include "support/thread_ranks.h"
 
 namespace tokendraw::test {
 namespace {
@@ -126,6 +126,40 @@ TEST_P(Memory, BeamsSurviveEveryFailedAllocation) {
     retrying([&] { layer.forward(&outputs, &inputs); });
     EXPECT_EQ(retrying([&] { return layer.hypotheses({0}); }).at(0).tokens, Ids{1});
   });
+}
+
+TEST_P(Memory, SearchesInSlotsSurviveEveryFailedAllocation) {
+  failEachAllocation(
+      GetParam(), [&](Allocator* allocator, Allocator* host_allocator, auto retrying) {
+        DecoderConfig config = rig_.config(3);
+        config.allocator = allocator;
+        config.host_allocator = host_allocator;
+        auto decoder = retrying([&] { return DynamicDecodeLayer(config); });
+        const Slot slot = retrying([&] { return decoder.add({.beam_width = 2}); });
+        rig_.step(decoder, Rows(2, {1, 2, 0}), Ids(2, slot.index));
+        EXPECT_EQ(retrying([&] { return decoder.hypotheses(slot); }).at(1).tokens, Ids{0});
+        EXPECT_EQ(retrying([&] { return decoder.tokens(slot); }), Ids{1});
+      });
+}
+
+TEST_P(Memory, ShardsSurviveEveryFailedAllocation) {
+  for (const int32_t max_top_k : {0, 2}) {
+    // Both ranks allocate alike, so they fail and try again together.
+    ThreadCollective::run(2, [&](Collective& collective) {
+      Rig rig(GetParam());
+      const int32_t rank = collective.rank();
+      failEachAllocation(
+          GetParam(), [&](Allocator* allocator, Allocator* host_allocator, auto retrying) {
+            DecoderConfig config = rig.config(512);
+            config.allocator = allocator;
+            config.host_allocator = host_allocator;
+            config.shard = {&collective, 256 * rank, 256, 0, max_top_k};
+            auto decoder = retrying([&] { return DynamicDecodeLayer(config); });
+            const Slot slot = retrying([&] { return decoder.add({.temperature = 0}); });
+            EXPECT_EQ(rig.step(decoder, {Row(256, rank)}, {slot.index})[0].token, 256);
+          });
+    });
+  }
 }
 
 TEST_P(Memory, ASlotStaysWithinItsBudget) {

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <string>
+
+#include "fuzzer.h"
+
+namespace fuzz {
+
+/// The path of a file in memory that holds `bytes` until the next call.
+inline std::filesystem::path fileOf(std::string_view bytes) {
+  static const int kFile = memfd_create("input", 0);
+  check(ftruncate(kFile, 0) == 0);
+  check(pwrite(kFile, bytes.data(), bytes.size(), 0) == std::ssize(bytes));
+  return "/proc/self/fd/" + std::to_string(kFile);
+}
+
+}  // namespace fuzz
