@@ -46,8 +46,9 @@ T toNumber(const char* field, nb::handle value) {
       PyErr_Clear();
       refuseType(field, "an integer", value);
     }
-    if (T number; nb::try_cast(integer, number)) return number;
-    if (std::make_signed_t<T> number; nb::try_cast(integer, number)) return static_cast<T>(number);
+    if (T number{}; nb::try_cast(integer, number)) return number;
+    if (std::make_signed_t<T> number{}; nb::try_cast(integer, number))
+      return static_cast<T>(number);
     refuseValue(field, "must fit in " + std::to_string(8 * sizeof(T)) + " bits, got " +
                            nb::str(integer).c_str());
   }
