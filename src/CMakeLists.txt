@@ -40,6 +40,7 @@ if(TOKENDRAW_CUDA)
     kernels/instances/dispatch.cu
     kernels/instances/fp16.cu
     kernels/instances/fp32.cu
+    kernels/instances/short_rows.cu
     kernels/instances/tasks.cu
     utils/gpu.cu)
   target_link_libraries(tokendraw PRIVATE CUDA::cudart_static)

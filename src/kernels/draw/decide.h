@@ -24,6 +24,7 @@
 //
 // A row with `kQuick` has loops for the common cases alone. It makes no cuts, a race may give
 // `kNoToken` and a list 0, and `choose` then gives `kNoToken` for a `kSecondTry` by a full row.
+// One with `kTokenOnly` is never asked for more, so it has no list and no `cutByMass`.
 #pragma once
 
 #include "kernels/draw/plan.h"
@@ -135,7 +136,7 @@ TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, 
     cut = OpenCut::byCount(scale.top, sampling.top_k);
   } else if constexpr (Row::kQuick) {
     return {};
-  } else if (sampling.top_k <= kMaxListedBest) {
+  } else if (!Row::kTokenOnly && sampling.top_k <= kMaxListedBest) {
     return {};
   } else {
     const Rank top_k_floor = row.cutByCount(scale.top, sampling.top_k);
@@ -148,7 +149,7 @@ TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, 
     cut = {nucleusGoal(sampling.top_p, total), scale};
     kept.floor = larger(floor, nucleusSearchFloor(scale, total, cut.goal, row.vocabSize()));
     if (wants_set) {
-      if constexpr (Row::kQuick) {
+      if constexpr (Row::kQuick || Row::kTokenOnly) {
         return {};
       } else {
         kept = row.cutByMass(kept.floor, scale, cut.goal);
@@ -169,11 +170,13 @@ TD_SHARED Choice choose(Row& row, const Sampling& sampling, Needs needs, Rank pe
   }
   const Scale scale{valueOf(peak), sampling.factor};
   const Rank floor = minPFloor(scale.top, sampling);
-  if (!needs.any(Needs::kList)) {
-    const Choice choice = chooseFromRow(row, sampling, needs, peak, scale, floor);
+  Choice choice;
+  if (Row::kTokenOnly || !needs.any(Needs::kList)) {
+    choice = chooseFromRow(row, sampling, needs, peak, scale, floor);
     if (Row::kQuick || choice.winner != kNoToken) return choice;
   }
-  return chooseFromList(row, sampling, needs, scale, floor);
+  if constexpr (!Row::kTokenOnly) choice = chooseFromList(row, sampling, needs, scale, floor);
+  return choice;
 }
 
 /// The draft if rejection sampling accepts it, and else its correction.

@@ -5,11 +5,8 @@ namespace {
 
 template <class Job>
 void drawByType(const Job& job, Stream stream) {
-  switch (job.logits.values.type) {
-    case DataType::kBf16: return cuda::drawOnCuda<Bf16>(job, stream);
-    case DataType::kFp16: return cuda::drawOnCuda<Fp16>(job, stream);
-    default: return cuda::drawOnCuda<float>(job, stream);
-  }
+  cuda::withLogitType(job.logits,
+                      [&](auto logit) { cuda::drawOnCuda<decltype(logit)>(job, stream); });
 }
 
 template <class Job>
@@ -20,7 +17,9 @@ void drawWithEdits(const LogitRows& logits, const Job& job, const ShardRound& ro
 
 }  // namespace
 
-void launch(const SampleJob& job, Stream stream) { drawByType(job, stream); }
+void launch(const SampleJob& job, Stream stream) {
+  if (!cuda::drawIfShort(job, stream)) drawByType(job, stream);
+}
 void launch(const StepJob& job, Stream stream) { drawWithEdits(job.logits, job, {}, stream); }
 void launch(const BatchJob& job, Stream stream) { drawWithEdits(job.logits, job, {}, stream); }
 void launch(const SpeculationJob& job, Stream stream) {

@@ -11,6 +11,7 @@ class Row {
  public:
   static constexpr bool kQuick = false;
   static constexpr bool kSecondTry = false;
+  static constexpr bool kTokenOnly = false;
   static constexpr bool kEdits = true;
 
   static size_t scratchBytes(int32_t vocab_size);

@@ -1,7 +1,6 @@
-// A shortcut for rows with nothing but a temperature. While a warp waits for memory, it works out
-// the clocks of its first tile, and then races that tile straight from its registers. In a wide
-// cluster the first tiles are the row's start, where the winner mostly is; if no other tile's bound
-// comes near it, the row needs no second look.
+// A shortcut for rows with nothing but a temperature, which then need no second look. A warp races
+// its first tile while it waits for memory, and a later one only if that could beat the best score
+// that the cluster has so far.
 //
 // The row's top is not known yet, so scores here are in the units of logits: z - T ln(clock).
 #pragma once
@@ -10,75 +9,107 @@
 
 namespace tokendraw::kernels::cuda {
 
-TD_SHARED bool racesEarly(Needs needs, int tiles) {
-  return needs.only(Needs::kTileClocks) && 8 * clusterSize() * kWarps >= tiles;
+TD_SHARED bool racesEarly(Needs needs) { return needs.only(Needs::kTileClocks); }
+
+/// A score under this surely loses to `best`.
+TD_SHARED float neededNear(float best, float temperature) {
+  return best - fmaf(fabsf(best), 0x1p-21F, temperature * kScoreMargin);
 }
 
+template <class Reader>
 class EarlyRace {
  public:
-  /// `own_clock` is that of the warp's l-th tile in lane l.
-  TD_SHARED EarlyRace(int first_tile, RoughTileClock own_clock)
-      : first_(firstTokenOfLane(first_tile)),
-        per_log2_(workspace().plan.sampling.temperature * static_cast<float>(-kLn2)) {
+  TD_SHARED explicit EarlyRace(const Reader& reader)
+      : reader_(reader), temperature_(workspace().plan.sampling.temperature) {}
+
+  /// Races the tile of one lane.
+  TD_SHARED void enter(int own_tile, RoughTileClock own_clock, int lane) {
+    const int group = groupOfLane(__shfl_sync(kAllLanes, own_tile, lane));
+    const RoughTileClock tile_clock{__shfl_sync(kAllLanes, own_clock.bits, lane)};
+    const auto loaded = reader_.template load<1>({group});
+    const int first = group * kPerLane;
     const Clocks& clocks = workspace().plan.clocks;
-    const PhiloxWords random[] = {clocks.tokenWords(first_), clocks.tokenWords(first_ + 4)};
-    const RoughTileClock first_clock{__shfl_sync(kAllLanes, own_clock.bits, 0)};
+    const PhiloxWords random[] = {clocks.tokenWords(first), clocks.tokenWords(first + 4)};
+    const Values values = reader_.valuesOf(loaded, {group}).at[0];
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i) {
-      log2_clocks_.at[i] = roughLog2(first_clock.of(first_ + i, random[i / 4].words[i % 4]));
+      const float score =
+          scoreOf(values.at[i], tile_clock.of(first + i, random[i / 4].words[i % 4]));
+      own_.rival = maxOrNan(own_.rival, fminf(own_.score, score));
+      own_.token = score > own_.score ? first + i : own_.token;
+      own_.score = maxOrNan(own_.score, score);
     }
-    own_log2_clock_ = roughLog2(own_clock.earliest());
+    share();
   }
 
-  TD_SHARED void enterFirstTile(const Values& values) {
-#pragma unroll
-    for (int i = 0; i < kPerLane; ++i) {
-      const float score = fmaf(per_log2_, log2_clocks_.at[i], values.at[i]);
-      report_.rival = maxOrNan(report_.rival, fminf(report_.score, score));
-      report_.token = score > report_.score ? first_ + i : report_.token;
-      report_.score = maxOrNan(report_.score, score);
+  /// Races those of the lanes' tiles that could still win, the most hopeful first.
+  TD_SHARED void enterHopeful(int own_tile, RoughTileClock own_clock, float own_maximum) {
+    float bound = scoreOf(own_maximum, own_clock.earliest());
+    if (__any_sync(kAllLanes, bound >= needed())) share();
+#pragma unroll 1
+    while (true) {
+      const float highest = warpMaximum(bound);
+      if (!(highest >= needed()) || highest == -kInfinity) break;
+      const int lane = highestBit(__ballot_sync(kAllLanes, bound == highest));
+      enter(own_tile, own_clock, lane);
+      if (laneIndex() == lane) bound = -kInfinity;
     }
+    own_.rival = maxOrNan(own_.rival, bound);
   }
 
-  /// The warp's leader, and a score that none of its other tokens beats, given the maximum of the
-  /// warp's l-th tile in lane l. Returns whether this lane holds them.
-  TD_SHARED bool finish(float own_maximum, WarpReport& report) const {
-    const float best = warpMaximum(report_.score);
-    const bool leads =
-        laneIndex() == highestBit(__ballot_sync(kAllLanes, report_.score == best) | 1);
-    const float bound =
-        laneIndex() > 0 ? fmaf(per_log2_, own_log2_clock_, own_maximum) : -kInfinity;
-    report = {0, report_.token, best,
-              warpMaximum(maxOrNan(bound, leads ? report_.rival : report_.score))};
+  /// The warp's leader, and a score that none of its other tokens beats. Returns whether this lane
+  /// holds them.
+  TD_SHARED bool finish(WarpReport& report) const {
+    const float best = warpMaximum(own_.score);
+    const bool leads = laneIndex() == highestBit(__ballot_sync(kAllLanes, own_.score == best) | 1);
+    report = {0, own_.token, best,
+              warpMaximum(leads ? own_.rival : maxOrNan(own_.rival, own_.score))};
     return leads;
   }
 
-  /// From all warps' reports: the row's token, or -1 if they do not settle it. An invalid logit
-  /// makes some score NaN or +inf, which settles nothing.
-  TD_SHARED static int winner(float temperature) {
-    WarpReport own{0, 0, -kInfinity, -kInfinity};
-#pragma unroll
-    for (int base = 0; base < kMaxClusterSize * kWarps; base += kLanes) {
-      const int i = base + laneIndex();
-      if (i >= clusterSize() * kWarps) continue;
-      const WarpReport other = workspace().reports[i];
-      own.rival = maxOrNan(maxOrNan(own.rival, other.rival), fminf(own.score, other.score));
-      own.token = other.score > own.score ? other.token : own.token;
-      own.score = maxOrNan(own.score, other.score);
-    }
-    const float best = warpMaximum(own.score);
-    const float needed = best - fmaf(fabsf(best), 0x1p-21F, temperature * kScoreMargin);
-    const uint32_t near = __ballot_sync(kAllLanes, !(own.score < needed));
-    const bool settled = __popc(near) == 1 && __all_sync(kAllLanes, own.rival < needed);
-    return settled ? __shfl_sync(kAllLanes, own.token, highestBit(near)) : -1;
+ private:
+  TD_SHARED float scoreOf(float value, float clock) const {
+    return fmaf(temperature_ * static_cast<float>(-kLn2), roughLog2(clock), value);
   }
 
- private:
-  int first_;
-  float per_log2_;
-  Values log2_clocks_;
-  float own_log2_clock_;
-  WarpReport report_{0, 0, -kInfinity, -kInfinity};
+  /// The first block holds the cluster's best. It is only a hint: a tile that is left out still
+  /// counts as a rival, by its bound.
+  TD_SHARED void share() {
+    own_key_ = WarpMax{}(keyOf(own_.score));
+    if (laneIndex() == 0)
+      shared_key_ = atomicMax(&inBlock(workspace().best_score_key, 0), own_key_);
+  }
+
+  TD_SHARED float needed() const {
+    const uint32_t key = larger(own_key_, __shfl_sync(kAllLanes, shared_key_, 0));
+    return neededNear(valueOfKey(key), temperature_);
+  }
+
+  Reader reader_;
+  float temperature_;
+  uint32_t own_key_ = 0;
+  uint32_t shared_key_ = 0;  ///< In lane 0.
+  WarpReport own_{0, 0, -kInfinity, -kInfinity};
 };
+
+/// From all warps' reports: the row's token, or -1 if they do not settle it. An invalid logit
+/// makes some score NaN or +inf, which settles nothing.
+TD_SHARED int earlyWinner(float temperature) {
+  WarpReport own{0, 0, -kInfinity, -kInfinity};
+#pragma unroll
+  for (int base = 0; base < kMaxClusterSize * kWarps; base += kLanes) {
+    const int i = base + laneIndex();
+    if (i >= clusterSize() * kWarps) continue;
+    const WarpReport other = workspace().reports[i];
+    own.rival = maxOrNan(maxOrNan(own.rival, other.rival), fminf(own.score, other.score));
+    own.token = other.score > own.score ? other.token : own.token;
+    own.score = maxOrNan(own.score, other.score);
+  }
+  const float best = warpMaximum(own.score);
+  const float needed = neededNear(best, temperature);
+  const uint32_t near = __ballot_sync(kAllLanes, !(own.score < needed));
+  const bool settled = __popc(near) == 1 && __all_sync(kAllLanes, own.rival < needed);
+  return settled ? __shfl_sync(kAllLanes, own.token, highestBit(near)) : -1;
+}
 
 }  // namespace tokendraw::kernels::cuda

@@ -88,11 +88,10 @@ __global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ 
   using RowReader = Reader<Logit, kAligned, Job::kEdits ? Editing::kInline : Editing::kNone>;
   Workspace& space = workspace();
   RowPlan& plan = space.plan;
+  if (threadIndex() == 0) space.best_score_key = 0;
   space.mailbox.open();
   const int row = clusterIndex();
-  const LogitRows& logits = job.logits;
-  const RowShape shape{static_cast<const Logit*>(logits.values.data) + row * logits.pitch,
-                       logits.vocab_size, tileCount(logits.vocab_size)};
+  const auto shape = RowShape::of<Logit>(job.logits, row);
   StreamingPass<RowReader> pass(shape);
   if (threadIndex() == 0) {
     space.start(shape);
@@ -115,7 +114,7 @@ __global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ 
     return finishRow<Compact, Job>(kNoToken, {});
   }
   if (Job::kEdits && needs.any(Needs::kEdits) && plan.bans.any()) mergeBans();
-  const bool early = racesEarly(needs, shape.tiles);
+  const bool early = racesEarly(needs);
   // So short a kernel would otherwise end before the next is ready.
   if (early && clusterSize() == kMaxClusterSize) letNextKernelStart();
   const bool in_team = pass.finish(needs);
@@ -124,7 +123,7 @@ __global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ 
   if (!in_team) return;
 
   const Sampling sampling = plan.sampling;
-  int token = early ? EarlyRace::winner(sampling.temperature) : -1;
+  int token = early ? earlyWinner(sampling.temperature) : -1;
   if (token < 0) {
     QuickRow<RowReader> quick(shape);
     const Rank peak = quick.peak(View::kProcessed);
@@ -146,8 +145,7 @@ void launchKernel(const Job& job, Stream stream) {
 
 template <class Logit, class Job>
 void drawOnCuda(const Job& job, Stream stream) {
-  const auto address = reinterpret_cast<uintptr_t>(job.logits.values.data);
-  if (!fitsAlignedLoads(address, job.logits.pitch)) return launchKernel<Logit, false>(job, stream);
+  if (!fitsAlignedLoads(job.logits)) return launchKernel<Logit, false>(job, stream);
   launchKernel<Logit, true>(job, stream);
 }
 

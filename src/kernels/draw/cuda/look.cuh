@@ -87,12 +87,13 @@ TD_SHARED int gatherGroups(const Reader& reader, int most_tiles, Wanted wanted, 
       const auto groups = picked.groups<kBatch>(at);
       auto loaded = reader.load(groups);
       reader.addPending(loaded.edits, groups);
+      const auto logits = reader.settleRoughly(loaded.logits, groups);
       bool reaches[kBatch];
       int place[kBatch];
       int count = 0;
 #pragma unroll
       for (int n = 0; n < kBatch; ++n) {
-        reaches[n] = reader.mayReach(loaded.logits.at[n], loaded.edits.at[n],
+        reaches[n] = reader.mayReach(logits.at[n], loaded.edits.at[n],
                                      least_of(tileOf(groups.at[n] * kPerLane)));
         const uint32_t lanes = __ballot_sync(kAllLanes, reaches[n]);
         place[n] = count + __popc(lanes & lower_lanes);

@@ -100,6 +100,20 @@ TD_SHARED Leader raceRoughly(const Field& field) {
           static_cast<float>(leader_steps) / kSteps - kOffset};
 }
 
+/// The best of the threads' contenders, or `kNoToken`. `highest` reduces over those threads.
+template <class Highest>
+TD_SHARED Rank championOf(Contender own, const Clocks& clocks, float temperature, Highest highest) {
+  const float top_score = valueOfKey(highest(keyOf(own.score)));
+  Rank champion = kNoToken;
+  for (bool standing = own.rank != kNoToken && own.score >= top_score - kScoreMargin;;) {
+    standing = standing && own.rank != champion &&
+               (champion == kNoToken || winsExactly(own.rank, champion, clocks, temperature));
+    const Rank challenger = highest(standing ? own.rank : kNoToken);
+    if (challenger == kNoToken) return champion;
+    champion = challenger;
+  }
+}
+
 /// A field's winner, or `kNoToken` if no token has a chance.
 template <class Field>
 TD_SHARED Rank raceExactly(const Field& field, float temperature) {
@@ -109,16 +123,9 @@ TD_SHARED Rank raceExactly(const Field& field, float temperature) {
     if (score > -kInfinity) own.meet({rankOf(value, token), score}, plan.clocks, temperature);
   };
   for (int i = threadIndex(); i < field.size(); i += kThreads) field.visit(i, enter);
-  const float top_score = blockMaximum(own.score);
+  __syncthreads();
   forgetGroups();
-  Rank champion = kNoToken;
-  for (bool standing = own.rank != kNoToken && own.score >= top_score - kScoreMargin;;) {
-    standing = standing && own.rank != champion &&
-               (champion == kNoToken || winsExactly(own.rank, champion, plan.clocks, temperature));
-    const Rank challenger = blockMax(standing ? own.rank : kNoToken);
-    if (challenger == kNoToken) return champion;
-    champion = challenger;
-  }
+  return championOf(own, plan.clocks, temperature, [](auto value) { return blockMax(value); });
 }
 
 /// The race over the tokens of a floor. Given a score to reach, it gathers the groups that their

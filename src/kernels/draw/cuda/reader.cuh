@@ -102,12 +102,14 @@ class Reader {
   using Logit = LogitType;
   static constexpr bool kEdits = kEditing != Editing::kNone;
   using Compact = Reader<Logit, kAligned, kEdits ? Editing::kByCall : Editing::kNone>;
+  static constexpr bool kStraddles = !kAligned && !Packed<Logit>::kWide;
+  using Stored = std::conditional_t<kStraddles, Straddling<Logit>, Packed<Logit>>;
   /// This many tiles fill 16 registers.
   static constexpr int kBatch = 16 / Packed<Logit>::kWords;
 
   template <int kCount>
   struct Loaded {
-    Several<Packed<Logit>, kCount> logits;
+    Several<Stored, kCount> logits;
     Several<GroupEdits, kCount> edits;
   };
 
@@ -127,17 +129,19 @@ class Reader {
   TD_SHARED bool marksRaise() const { return marks_raise_; }
 
   template <int kCount>
-  TD_SHARED Several<Packed<Logit>, kCount> loadLogits(const Several<int, kCount>& groups) const {
-    if constexpr (kAligned) {
-      Several<Packed<Logit>, kCount> loaded;
+  TD_SHARED Several<Stored, kCount> loadLogits(const Several<int, kCount>& groups) const {
+    Several<Stored, kCount> loaded;
 #pragma unroll
-      for (int n = 0; n < kCount; ++n) {
+    for (int n = 0; n < kCount; ++n) {
+      if constexpr (kAligned) {
         loaded.at[n] = loadAligned<Logit>(row_.logits, row_.vocab_size, groups.at[n]);
+      } else if constexpr (kStraddles) {
+        loaded.at[n] = Stored(row_.logits, row_.vocab_size, groups.at[n]);
+      } else {
+        loaded.at[n] = loadSingly(row_.logits, row_.vocab_size, groups.at[n]);
       }
-      return loaded;
-    } else {
-      return loadUnaligned<Logit>(row_.logits, row_.vocab_size, groups);
     }
+    return loaded;
   }
 
   template <int kCount>
@@ -174,16 +178,38 @@ class Reader {
     }
   }
 
-  /// Masks the rest of a group that the row's end cuts.
+  /// Puts the logits in place, and masks the rest of a group that the row's end cuts.
   template <int kCount>
-  TD_SHARED void trim(Several<Packed<Logit>, kCount>& logits,
-                      const Several<int, kCount>& groups) const {
-    const auto vocab_size = static_cast<uint32_t>(row_.vocab_size);
-    if (vocab_size % kPerLane == 0) return;
+  TD_SHARED Several<Packed<Logit>, kCount> settle(const Several<Stored, kCount>& stored,
+                                                  const Several<int, kCount>& groups) const {
+    Several<Packed<Logit>, kCount> logits;
 #pragma unroll
     for (int n = 0; n < kCount; ++n) {
-      if (groups.at[n] == static_cast<int>(vocab_size / kPerLane))
-        logits.at[n].maskFrom(vocab_size % kPerLane);
+      if constexpr (kStraddles) {
+        logits.at[n] = stored.at[n].inPlace(row_.logits);
+      } else {
+        logits.at[n] = stored.at[n];
+      }
+    }
+    const auto vocab_size = static_cast<uint32_t>(row_.vocab_size);
+    if (vocab_size % kPerLane == 0) return logits;
+#pragma unroll
+    for (int n = 0; n < kCount; ++n) {
+      if (groups.at[n] != static_cast<int>(vocab_size / kPerLane)) continue;
+      if constexpr (kStraddles) stored.at[n].mendLast(logits.at[n], vocab_size % kPerLane);
+      logits.at[n].maskFrom(vocab_size % kPerLane);
+    }
+    return logits;
+  }
+
+  /// For `mayReach`, which an aligned row's padding can only make more generous.
+  template <int kCount>
+  TD_SHARED Several<Packed<Logit>, kCount> settleRoughly(const Several<Stored, kCount>& stored,
+                                                         const Several<int, kCount>& groups) const {
+    if constexpr (kStraddles) {
+      return settle(stored, groups);
+    } else {
+      return stored;
     }
   }
 
@@ -205,10 +231,10 @@ class Reader {
   template <int kCount>
   TD_SHARED Several<Values, kCount> valuesOf(Loaded<kCount> loaded,
                                              const Several<int, kCount>& groups) const {
-    trim(loaded.logits, groups);
+    const auto logits = settle(loaded.logits, groups);
     Several<Values, kCount> values;
 #pragma unroll
-    for (int n = 0; n < kCount; ++n) values.at[n] = loaded.logits.at[n].unpack();
+    for (int n = 0; n < kCount; ++n) values.at[n] = logits.at[n].unpack();
     if (codes_ == nullptr && mask_ == nullptr && !biased_) return values;
     addPending(loaded.edits, groups);
 #pragma unroll

@@ -14,6 +14,7 @@ class QuickRow {
  public:
   static constexpr bool kQuick = true;
   static constexpr bool kSecondTry = false;
+  static constexpr bool kTokenOnly = false;
   static constexpr bool kEdits = Reader::kEdits;
 
   TD_SHARED explicit QuickRow(const RowShape& shape) : shape_(shape) {}

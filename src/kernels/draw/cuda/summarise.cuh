@@ -30,7 +30,7 @@ class StreamingPass {
   TD_SHARED bool finish(Needs needs) {
     Workspace& space = workspace();
     team_size_ = needs.any(Needs::kWideLooks) ? clusterSize() : 1;
-    const bool early = racesEarly(needs, tiles());
+    const bool early = racesEarly(needs);
     WarpReport report{};
     // Once the team has heard from every warp, none still reads the state that closing changes.
     const bool reports = Reader::kEdits || early || needs.any(Needs::kUnmaskedCount);
@@ -62,7 +62,7 @@ class StreamingPass {
  private:
   /// Two batches in flight are enough for the memory's full rate.
   static constexpr int kBatch = Reader::kBatch;
-  using Batch = Several<Packed<typename Reader::Logit>, kBatch>;
+  using Batch = Several<typename Reader::Stored, kBatch>;
   using Groups = Several<int, kBatch>;
   using Maxima = Several<float, kBatch>;
 
@@ -96,10 +96,10 @@ class StreamingPass {
   TD_SHARED float summariseMaxima() {
     int32_t key = 0;
     const auto reduce = [&](Batch& batch, int ahead) {
-      reader_.trim(batch, groupsOf(ahead));
+      const auto logits = reader_.settle(batch, groupsOf(ahead));
 #pragma unroll
       for (int n = 0; n < kBatch; ++n) {
-        const int32_t bits = __float_as_int(batch.at[n].maximum());
+        const int32_t bits = __float_as_int(logits.at[n].maximum());
         const int32_t highest = __reduce_max_sync(kAllLanes, flipNegative(bits));
         if (laneIndex() % (2 * kBatch) == ahead * kBatch + n) key = highest;
       }
@@ -164,11 +164,11 @@ class StreamingPass {
       const Groups groups = groupsOf(0);
       auto edits = next_edits;
       reader.addPending(edits, groups);
-      Batch logits = current_;
+      const Batch stored = current_;
       current_ = next_;
       next_ = load(2);
       next_edits = reader.loadEdits(groupsOf(1));
-      reader.trim(logits, groups);
+      const auto logits = reader.settle(stored, groups);
       Several<Values, kBatch> values;
       Maxima lane_maxima;
 #pragma unroll
@@ -231,22 +231,25 @@ class StreamingPass {
     }
   }
 
-  /// The whole pass for a warp of few tiles. Returns whether this lane holds the report.
+  /// The whole pass of a row that races early. Returns whether this lane holds the report.
   TD_SHARED bool raceEarly(WarpReport& report) {
-    const int own_tile = tileAhead(laneIndex());
-    const RoughTileClock own_clock = workspace().plan.clocks.roughTile(own_tile);
-    EarlyRace race(first_, own_clock);
-    Several<Packed<typename Reader::Logit>, 1> logits{current_.at[0]};
-    reader_.trim(logits, {groupOfLane(first_)});
-    race.enterFirstTile(logits.at[0].unpack());
-    sendClock(own_tile, own_clock);
-    float own_maximum = -kInfinity;
+    constexpr int kTurn = 2 * kBatch;
+    EarlyRace race(reader_);
+    int own_tile = 0;
+    RoughTileClock own_clock{};
 #pragma unroll 1
-    for (int done = 0; hasBatch(0); done += 2 * kBatch) {
+    for (int done = 0; hasBatch(0); done += kTurn) {
+      if (done % kLanes == 0) {
+        own_tile = tileAhead(laneIndex());
+        own_clock = workspace().plan.clocks.roughTile(own_tile);
+        sendClock(own_tile, own_clock);
+      }
+      if (done == 0) race.enter(own_tile, own_clock, 0);
       const float maximum = summariseMaxima();
-      if (inRange(laneIndex() - done, 2 * kBatch)) own_maximum = maximum;
+      const bool fresh = inRange(laneIndex() - done % kLanes, kTurn) && done + laneIndex() > 0;
+      race.enterHopeful(own_tile, own_clock, fresh ? maximum : -kInfinity);
     }
-    return race.finish(own_maximum, report);
+    return race.finish(report);
   }
 
   Reader reader_;

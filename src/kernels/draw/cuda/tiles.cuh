@@ -39,8 +39,6 @@ TD_SHARED float warpMaximum(float value) {
       flipNegative(__reduce_max_sync(kAllLanes, flipNegative(__float_as_int(value)))));
 }
 
-TD_SHARED float blockMaximum(float value) { return valueOfKey(blockMax(keyOf(value))); }
-
 TD_SHARED float roughExp2(float x) {
   float result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
@@ -152,55 +150,77 @@ TD_SHARED Packed<Logit> loadAligned(const void* row, int vocab_size, uint32_t gr
   return packed;
 }
 
-/// The same for rows at any address. Reads nothing outside the row.
-template <class Logit, int kCount>
-TD_SHARED Several<Packed<Logit>, kCount> loadUnaligned(const void* data, int vocab_size,
-                                                       Several<int, kCount> groups) {
-  constexpr int kWords = Packed<Logit>::kWords;
-  constexpr bool kWide = Packed<Logit>::kWide;
-  constexpr int kPerWord = kPerLane / kWords;
-  constexpr uint32_t kMasked = Packed<Logit>::kMaskedWord;
-  // Halves that start between two words are read as five words, with a half too many at each end.
-  const int odd = kWide ? 0 : static_cast<int>(reinterpret_cast<uintptr_t>(data) / 2 % 2);
-  const auto* halves = static_cast<const uint16_t*>(data);
-  const auto* row = reinterpret_cast<const uint32_t*>(halves - odd);
-  // The words that hold a token at an end of the row, and a half outside it.
-  const uint32_t head = kWide ? kMasked : uint32_t{loadCached(halves)} << 16;
-  const uint32_t tail =
-      kWide ? kMasked : loadCached(halves + vocab_size - 1) | (kMasked & 0xffff0000);
-  const int whole_end = (vocab_size + odd) / kPerWord;
-  const int tail_at = (vocab_size + odd) % kPerWord != 0 ? whole_end : -1;
+/// The same for fp32 rows at any address.
+TD_SHARED Packed<float> loadSingly(const void* row, int vocab_size, int group) {
+  const auto* words = static_cast<const uint32_t*>(row) + group * kPerLane;
+  const int left = vocab_size - group * kPerLane;
+  Packed<float> packed;
+#pragma unroll
+  for (int i = 0; i < kPerLane; ++i)
+    packed.words[i] = i < left ? loadCached(words + i) : Packed<float>::kMaskedWord;
+  return packed;
+}
 
-  uint32_t words[kCount][kWords + 1];
-#pragma unroll
-  for (int n = 0; n < kCount; ++n) {
-#pragma unroll
-    for (int i = 0; i < kWords + (kWide ? 0 : 1); ++i) {
-      const int at = groups.at[n] * kWords + i;
-      words[n][i] = (i > 0 || at >= odd) && at < whole_end ? loadCached(row + at) : kMasked;
-    }
-  }
-  Several<Packed<Logit>, kCount> loaded;
-#pragma unroll
-  for (int n = 0; n < kCount; ++n) {
-    const int first = groups.at[n] * kWords;
-    const auto word = [&](int i) {
-      return first + i == tail_at ? tail : i == 0 && first < odd ? head : words[n][i];
-    };
+/// A group of halves from a row at any address, with nothing read outside the row. They are put in
+/// place only when they are used, so that the next loads need not wait for these.
+template <class Half>
+class Straddling {
+ public:
+  Straddling() = default;
+  TD_SHARED Straddling(const void* row, int vocab_size, int group) {
+    constexpr uint32_t kMasked = Packed<Half>::kMaskedWord;
+    const int odd = startsBetweenWords(row);
+    const auto* halves = static_cast<const uint16_t*>(row) + group * kPerLane;
+    const auto* words = reinterpret_cast<const uint32_t*>(halves - odd);
+    const int left = vocab_size - group * kPerLane;
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
-      if constexpr (kWide) {
-        loaded.at[n].words[i] = words[n][i];
-      } else {
-        loaded.at[n].words[i] = __funnelshift_r(word(i), word(i + 1), 16 * odd);
-      }
+      words_[i] = kMasked;
+      if (2 * i + 1 < left + odd && (i > 0 || odd == 0)) words_[i] = loadCached(words + i);
+    }
+    if (left > 0 && odd != 0) words_[0] = loadCached(halves);
+    words_[kWords] = kMasked;
+    if (left > 0 && (odd != 0 || left < kPerLane))
+      words_[kWords] = loadCached(halves + smaller(left, kPerLane) - 1);
+  }
+
+  TD_SHARED Packed<Half> inPlace(const void* row) const {
+    const bool odd = startsBetweenWords(row) != 0;
+    Packed<Half> packed;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i)
+      packed.words[i] =
+          __byte_perm(words_[i], words_[i + 1], odd ? i == 0 ? 0x5410 : 0x5432 : 0x3210);
+    return packed;
+  }
+
+  /// For a group of fewer tokens, whose last may have shared no whole word with the row.
+  TD_SHARED void mendLast(Packed<Half>& packed, int count) const {
+    const uint32_t selector = count % 2 == 0 ? 0x5410 : 0x3254;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      if (i == (count - 1) >> 1)
+        packed.words[i] = __byte_perm(packed.words[i], words_[kWords], selector);
     }
   }
-  return loaded;
-}
+
+ private:
+  static constexpr int kWords = Packed<Half>::kWords;
+
+  TD_SHARED static int startsBetweenWords(const void* row) {
+    return static_cast<int>(reinterpret_cast<uintptr_t>(row) / 2 % 2);
+  }
+
+  /// The last is the group's last token, where needed. In an odd row the first is its first.
+  uint32_t words_[kWords + 1];
+};
 
 constexpr bool fitsAlignedLoads(uintptr_t address, int64_t pitch) {
   return address % sizeof(uint4) == 0 && pitch % kPerLane == 0;
+}
+
+inline bool fitsAlignedLoads(const LogitRows& logits) {
+  return fitsAlignedLoads(reinterpret_cast<uintptr_t>(logits.values.data), logits.pitch);
 }
 
 }  // namespace tokendraw::kernels::cuda

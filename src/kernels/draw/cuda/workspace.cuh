@@ -20,6 +20,12 @@ struct alignas(16) RowShape {
   const void* logits;
   int vocab_size;
   int tiles;
+
+  template <class Logit>
+  TD_SHARED static RowShape of(const LogitRows& rows, int row) {
+    return {static_cast<const Logit*>(rows.values.data) + row * rows.pitch, rows.vocab_size,
+            tileCount(rows.vocab_size)};
+  }
 };
 
 struct alignas(16) TileSummaries {
@@ -55,6 +61,7 @@ struct alignas(16) Workspace {
   int team_round;
   Mailbox mailbox;
 
+  uint32_t best_score_key;  ///< See early_race.cuh.
   int list_count;
   int group_count;  ///< 0 except while groups are gathered.
   Rank leader;
