@@ -62,7 +62,8 @@ TEST_F(CudaAgreement, ForEveryClusterSize) {
 }
 
 TEST_F(CudaAgreement, ForManyShortRows) {
-  for (const int32_t vocab_size : {1, 7, 257, 1000, 4096}) compare(vocab_size, 515, 1);
+  for (const int32_t vocab_size : {1, 7, 257, 1000, 4096})
+    compare(vocab_size, 515 + vocab_size / 2, 1);
 }
 
 TEST_F(CudaAgreement, ForShortRowsThatCannotBeDrawnFrom) {

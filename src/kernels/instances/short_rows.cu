@@ -43,9 +43,9 @@ void drawAs(const SampleJob& job, Stream stream) {
 }  // namespace
 
 bool drawIfShort(const SampleJob& job, Stream stream) {
-  constexpr int32_t kLongestRow = 16 * kTileSize;
-  constexpr int32_t kFewestRows = 512;
-  if (job.logits.vocab_size > kLongestRow || job.logits.rows < kFewestRows) return false;
+  // A warp takes longer over a row than a block, so it gains only on several waves of blocks.
+  const int32_t tiles = tileCount(job.logits.vocab_size);
+  if (tiles > 16 || job.logits.rows < 256 + 128 * tiles) return false;
   if (job.outputs.beyond_status || job.given.each != nullptr) return false;
   withLogitType(job.logits, [&](auto logit) { drawAs<decltype(logit)>(job, stream); });
   return true;

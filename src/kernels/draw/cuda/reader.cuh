@@ -193,13 +193,29 @@ class Reader {
     }
     const auto vocab_size = static_cast<uint32_t>(row_.vocab_size);
     if (vocab_size % kPerLane == 0) return logits;
+    const auto cut = [&](int n) { return groups.at[n] == static_cast<int>(vocab_size / kPerLane); };
+    if constexpr (kStraddles) {
+      bool any = false;
 #pragma unroll
-    for (int n = 0; n < kCount; ++n) {
-      if (groups.at[n] != static_cast<int>(vocab_size / kPerLane)) continue;
-      if constexpr (kStraddles) stored.at[n].mendLast(logits.at[n], vocab_size % kPerLane);
-      logits.at[n].maskFrom(vocab_size % kPerLane);
+      for (int n = 0; n < kCount; ++n) any |= cut(n);
+      if (!any) return logits;
+      const Packed<Logit> rest = Stored::loadRest(row_.logits, vocab_size);
+#pragma unroll
+      for (int n = 0; n < kCount; ++n) logits.at[n] = cut(n) ? rest : logits.at[n];
+    } else {
+#pragma unroll
+      for (int n = 0; n < kCount; ++n) {
+        if (cut(n)) logits.at[n].maskFrom(vocab_size % kPerLane);
+      }
     }
     return logits;
+  }
+
+  /// So that `settle` need not wait for memory at the row's end.
+  TD_SHARED void prefetchRest() const {
+    if (!kStraddles || threadIndex() != kThreads - 1) return;
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(static_cast<const Logit*>(row_.logits) +
+                                                  row_.vocab_size - 1));
   }
 
   /// For `mayReach`, which an aligned row's padding can only make more generous.

@@ -24,6 +24,7 @@ class StreamingPass {
   TD_SHARED void start() {
     current_ = load(0);
     next_ = load(1);
+    reader_.prefetchRest();
   }
 
   /// Returns whether this block belongs to the team, and so now holds all summaries.

@@ -161,58 +161,50 @@ TD_SHARED Packed<float> loadSingly(const void* row, int vocab_size, int group) {
   return packed;
 }
 
-/// A group of halves from a row at any address, with nothing read outside the row. They are put in
-/// place only when they are used, so that the next loads need not wait for these.
+/// A whole group of halves from a row at any address: three words, and the two halves that they
+/// leave. They are put in place only when they are used, so that the next loads need not wait.
 template <class Half>
 class Straddling {
  public:
   Straddling() = default;
-  TD_SHARED Straddling(const void* row, int vocab_size, int group) {
-    constexpr uint32_t kMasked = Packed<Half>::kMaskedWord;
-    const int odd = startsBetweenWords(row);
+  TD_SHARED Straddling(const void* row, int vocab_size, uint32_t group) {
+    first_ = other_ = words_[0] = words_[1] = words_[2] = Packed<Half>::kMaskedWord;
+    if (group >= static_cast<uint32_t>(vocab_size) / kPerLane) return;
     const auto* halves = static_cast<const uint16_t*>(row) + group * kPerLane;
-    const auto* words = reinterpret_cast<const uint32_t*>(halves - odd);
-    const int left = vocab_size - group * kPerLane;
+    const auto* words = reinterpret_cast<const uint32_t*>(halves + (isOdd(row) ? 1 : 2));
+    first_ = loadCached(halves);
+    other_ = loadCached(halves + (isOdd(row) ? kPerLane - 1 : 1));
 #pragma unroll
-    for (int i = 0; i < kWords; ++i) {
-      words_[i] = kMasked;
-      if (2 * i + 1 < left + odd && (i > 0 || odd == 0)) words_[i] = loadCached(words + i);
-    }
-    if (left > 0 && odd != 0) words_[0] = loadCached(halves);
-    words_[kWords] = kMasked;
-    if (left > 0 && (odd != 0 || left < kPerLane))
-      words_[kWords] = loadCached(halves + smaller(left, kPerLane) - 1);
+    for (int i = 0; i < 3; ++i) words_[i] = loadCached(words + i);
   }
 
   TD_SHARED Packed<Half> inPlace(const void* row) const {
-    const bool odd = startsBetweenWords(row) != 0;
-    Packed<Half> packed;
-#pragma unroll
-    for (int i = 0; i < kWords; ++i)
-      packed.words[i] =
-          __byte_perm(words_[i], words_[i + 1], odd ? i == 0 ? 0x5410 : 0x5432 : 0x3210);
-    return packed;
+    const uint32_t selector = isOdd(row) ? 0x5432 : 0x3210;
+    return {{__byte_perm(first_, isOdd(row) ? words_[0] : other_, 0x5410),
+             __byte_perm(words_[0], words_[1], selector),
+             __byte_perm(words_[1], words_[2], selector),
+             __byte_perm(words_[2], other_, selector)}};
   }
 
-  /// For a group of fewer tokens, whose last may have shared no whole word with the row.
-  TD_SHARED void mendLast(Packed<Half>& packed, int count) const {
-    const uint32_t selector = count % 2 == 0 ? 0x5410 : 0x3254;
+  /// The tokens after the row's last whole group.
+  TD_SHARED static Packed<Half> loadRest(const void* row, uint32_t vocab_size) {
+    constexpr uint32_t kMasked = Packed<Half>::kMaskedWord;
+    Packed<Half> rest{{kMasked, kMasked, kMasked, kMasked}};
+    TD_FOR (uint32_t end = vocab_size; end % kPerLane != 0; --end) {
 #pragma unroll
-    for (int i = 0; i < kWords; ++i) {
-      if (i == (count - 1) >> 1)
-        packed.words[i] = __byte_perm(packed.words[i], words_[kWords], selector);
+      for (int i = 3; i > 0; --i)
+        rest.words[i] = __byte_perm(rest.words[i - 1], rest.words[i], 0x5432);
+      rest.words[0] = rest.words[0] << 16 | loadCached(static_cast<const uint16_t*>(row) + end - 1);
     }
+    return rest;
   }
 
  private:
-  static constexpr int kWords = Packed<Half>::kWords;
+  TD_SHARED static bool isOdd(const void* row) { return reinterpret_cast<uintptr_t>(row) % 4 != 0; }
 
-  TD_SHARED static int startsBetweenWords(const void* row) {
-    return static_cast<int>(reinterpret_cast<uintptr_t>(row) / 2 % 2);
-  }
-
-  /// The last is the group's last token, where needed. In an odd row the first is its first.
-  uint32_t words_[kWords + 1];
+  uint32_t first_;
+  uint32_t other_;
+  uint32_t words_[3];
 };
 
 constexpr bool fitsAlignedLoads(uintptr_t address, int64_t pitch) {

@@ -41,13 +41,13 @@ class WarpRow {
 
   TD_SHARED Mass exactTotalMass(Scale scale) const {
     Mass mass = 0;
-    forEachGroup([&](int, const Values& values) { mass += massOfTile(values, scale); });
+    forEachGroup<2>([&](int, const Values& values) { mass += massOfTile(values, scale); });
     return mass;
   }
 
   TD_SHARED Tally tally(Rank floor, Scale scale) const {
     Tally own{};
-    forEachGroup([&](int first, const Values& values) {
+    forEachGroup<1>([&](int first, const Values& values) {
       if (values.maximum() >= valueOf(floor))
         addToTally(own, values, first, Threshold(floor), scale);
     });
@@ -81,7 +81,7 @@ class WarpRow {
     const RoughTileClock own_clock = clocks_.roughTile(laneIndex());
     Contender own;
     float needed = kLeastWinningScore;
-    forEachGroup([&](int first, const Values& values) {
+    forEachGroup<1>([&](int first, const Values& values) {
       const RoughTileClock tile_clock{__shfl_sync(kAllLanes, own_clock.bits, tileOf(first))};
       const float maximum = values.maximum();
       const float bound = roughScore(scale.log2Weight(maximum), tile_clock.earliest());
@@ -106,19 +106,29 @@ class WarpRow {
   /// Below it, the keys of this type's values tell nothing.
   static constexpr uint32_t kLastKeyBit = 1U << (Stored::kWide ? 0 : Stored::kBrain ? 16 : 13);
 
-  template <class Visit>
+  /// Masked groups fill the last batch.
+  template <int kBatch = 4, class Visit>
   TD_SHARED void forEachGroup(Visit visit) const {
-    TD_FOR (int tile = 0; tile < reader_.row().tiles; ++tile)
-      visit(firstTokenOfLane(tile), reader_.read(groupOfLane(tile)));
+    TD_FOR (int tile = 0; tile < reader_.row().tiles; tile += kBatch) {
+      Several<int, kBatch> groups;
+#pragma unroll
+      for (int n = 0; n < kBatch; ++n) groups.at[n] = groupOfLane(tile + n);
+      const auto values = reader_.valuesOf(reader_.load(groups), groups);
+#pragma unroll
+      for (int n = 0; n < kBatch; ++n) visit(groups.at[n] * kPerLane, values.at[n]);
+    }
   }
 
   TD_SHARED int countFromValue(float least) const {
-    uint32_t own = 0;
+    // A comparison gives a float in one instruction, and the adders for floats are idle.
+    float own = 0;
     forEachGroup([&](int, const Values& values) {
+      float in_group = 0;
 #pragma unroll
-      for (const float value : values.at) own += value >= least ? 1 : 0;
+      for (const float value : values.at) in_group += value >= least ? 1.0F : 0.0F;
+      own += in_group;
     });
-    return static_cast<int>(WarpSum{}(own));
+    return static_cast<int>(WarpSum{}(nearestUint32(own)));
   }
 
   /// Of the tokens that have this value, counting from 1.
