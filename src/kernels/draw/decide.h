@@ -99,13 +99,15 @@ struct OpenCut {
 template <class Row>
 TD_SHARED Rank raceWithin(Row& row, const Sampling& sampling, Rank peak, Scale scale, Rank floor,
                           OpenCut cut, Mass mass) {
-  while (true) {
+  // A row flat enough to miss its top k this often would miss it many times.
+  constexpr int32_t kMostMisses = 2;
+  for (int32_t misses = 0;; ++misses) {
     const Rank winner = row.race(peak, floor, scale, mass);
     if (cut.goal == 0 || winner == kNoToken) return winner;
     Mass before = row.estimateMass(winner + 1, cut.measure, cut.goal, cut.doubt());
     if (before == 0 || before + cut.doubt() < cut.goal) return winner;
     floor = winner + 1;
-    // A row flat enough to miss its top k once would miss it many times.
+    if (cut.counts() && misses < kMostMisses) continue;
     if (cut.counts() || before < cut.goal + cut.doubt()) {
       if constexpr (Row::kQuick) {
         return kNoToken;

@@ -129,7 +129,14 @@ __global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ 
     const Rank peak = quick.peak(View::kProcessed);
     const bool drawable = statusOfRow(valueOf(peak)) == Status::kRunning &&
                           !(Job::kEdits && needs.any(Needs::kPivot));
-    const Choice choice = drawable ? choose(quick, sampling, needs, peak) : Choice();
+    Choice choice;
+    if (drawable && Job::kEdits && !needs.any(Needs::kEdits | Needs::kListAlone)) {
+      // Even edits that are skipped slow a look.
+      QuickRow<Reader<Logit, kAligned, Editing::kNone>> plain(shape);
+      choice = choose(plain, sampling, needs, peak);
+    } else if (drawable) {
+      choice = choose(quick, sampling, needs, peak);
+    }
     if (choice.winner == kNoToken || needs.any(Needs::kReport))
       return finishRow<Compact, Job>(peak, choice);
     token = tokenOf(choice.winner);

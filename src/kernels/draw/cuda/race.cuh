@@ -190,15 +190,17 @@ class TileRace {
 
   /// In a flat row the winner nearly always has its tile's earliest clock. Each thread lists that
   /// token's group in its most hopeful tile. For when few of those tokens are kept, it returns a
-  /// guess that the winner nearly always reaches.
+  /// guess that the winner nearly always reaches: from the bounds, or from the maxima's own mass.
   TD_SHARED float gatherEarliest() {
     constexpr float kLeeway = 4.2F;
     constexpr float kSteps = 256;
     const int tiles = field_.reader.row().tiles;
     float highest = -kInfinity;
+    float weights = 0;
     int hopeful = tiles;
     forOwnTiles(tiles, [&](int tile) {
       const float own = bound(tile);
+      if (own > -kInfinity) weights += roughExp2(own - leadOf(tile));
       hopeful = own > highest ? tile : hopeful;
       highest = fmaxf(highest, own);
     });
@@ -206,8 +208,10 @@ class TileRace {
     workspace().groups[threadIndex()] = hopeful * kLanes + static_cast<int>(earliest / kPerLane);
     field_.count = kThreads;
     const uint32_t above = WarpMax{}(nearestUint32(fmaxf(highest - kPeakedGuess, 0) * kSteps));
-    const float mean = static_cast<float>(WarpSum{}(acrossWarps(above))) / (kSteps * kWarps);
-    return kPeakedGuess + mean - kLeeway;
+    const uint64_t both =
+        WarpSum{}(acrossWarps(uint64_t{WarpSum{}(nearestUint32(weights * kSteps))} << 32 | above));
+    const float mean = static_cast<float>(static_cast<uint32_t>(both)) / (kSteps * kWarps);
+    return kPeakedGuess + fmaxf(mean - kLeeway, roughLog2(static_cast<float>(both >> 32) / kSteps));
   }
 
   TD_SHARED void gather(float needed, int most_tiles) {
