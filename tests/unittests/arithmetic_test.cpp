@@ -73,7 +73,8 @@ TEST(Clocks, FollowTheirDefinition) {
     const int32_t token = cases.between(0, kMaxVocabSize - 1);
     const double expected = reference::clock(clocks.seed, clocks.position, token);
     ASSERT_NEAR(clocks.exact(token) / expected, 1, 1e-14);
-    ASSERT_NEAR(std::log2(clocks.rough(token) / expected), 0, kernels::kScoreMargin / 2.5);
+    const float rough = clocks.roughTile(kernels::tileOf(token)).of(token, clocks.tokenWord(token));
+    ASSERT_NEAR(std::log2(rough / expected), 0, kernels::kScoreMargin / 2.5);
   }
 }
 

@@ -102,10 +102,6 @@ struct Clocks {
     return {bitsOf(earliest) / kTileSize * kTileSize + random.words[2] % kTileSize};
   }
 
-  TD_SHARED float rough(int32_t token) const {
-    return roughTile(tileOf(token)).of(token, tokenWord(token));
-  }
-
  private:
   TD_SHARED PhiloxWords words(int32_t index, uint32_t level) const {
     return philox({{static_cast<uint32_t>(index), 2 * purpose + level,

@@ -24,8 +24,13 @@ TD_SHARED Tally trimList(const Rank* list, int32_t count, Rank floor, float top_
   return prefixOfList(list, count, floor, nucleusGoal(top_p, total), weight_of);
 }
 
+TD_SHARED float listedScore(Rank rank, Scale scale, const Clocks& clocks, RoughTileClock of_tile) {
+  const int32_t token = tokenOf(rank);
+  return roughScore(scale.log2Weight(valueOf(rank)), of_tile.of(token, clocks.tokenWord(token)));
+}
+
 TD_SHARED float listedScore(Rank rank, Scale scale, const Clocks& clocks) {
-  return roughScore(scale.log2Weight(valueOf(rank)), clocks.rough(tokenOf(rank)));
+  return listedScore(rank, scale, clocks, clocks.roughTile(tileOf(tokenOf(rank))));
 }
 
 /// The winner's place in the list.

@@ -3,6 +3,7 @@
 #include "kernels/draw/cpu/loops.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "kernels/draw/short_list.h"
@@ -324,12 +325,31 @@ Mass estimateMass(const Tile& tile, int32_t first, Rank floor, Scale scale) {
   return nearestUint64(hn::GetLane(hn::SumOfLanes(Tag(), sum)));
 }
 
+/// Moves the lanes to keep to the front. Below AVX-512, GCC would copy the table of Highway's
+/// `Compress` to the stack in every call.
+template <class D>
+HWY_INLINE hn::Vec<D> keptFirst(D tag, hn::Vec<D> values, hn::Mask<Tag> keep) {
+  if constexpr (hn::MaxLanes(D()) > 8) {
+    return hn::Compress(values, hn::RebindMask(tag, keep));
+  } else {
+    static constexpr auto kSetBits = [] {
+      std::array<std::array<int32_t, 8>, 256> places{};
+      for (uint32_t bits = 0; bits < places.size(); ++bits) {
+        for (uint32_t left = bits, at = 0; left != 0; left &= left - 1)
+          places[bits][at++] = std::countr_zero(left);
+      }
+      return places;
+    }();
+    return hn::TableLookupLanes(values,
+                                hn::SetTableIndices(tag, kSetBits[bitsOfMask(Tag(), keep)].data()));
+  }
+}
+
 /// Whole vectors are stored, since a compressing store is slow on some processors.
 HWY_INLINE void append(Vector values, hn::Vec<TokenTag> tokens, Vector least, Candidates& to) {
   const auto keep = hn::Ge(values, least);
-  hn::StoreU(hn::Compress(values, keep), Tag(), to.values + to.size);
-  hn::StoreU(hn::Compress(tokens, hn::RebindMask(TokenTag(), keep)), TokenTag(),
-             to.tokens + to.size);
+  hn::StoreU(keptFirst(Tag(), values, keep), Tag(), to.values + to.size);
+  hn::StoreU(keptFirst(TokenTag(), tokens, keep), TokenTag(), to.tokens + to.size);
   to.size += static_cast<int32_t>(hn::CountTrue(Tag(), keep));
 }
 
@@ -451,12 +471,31 @@ int32_t heat(const Candidates& given, Rank floor, Scale scale, const Clocks& clo
 }
 
 void weights(const Rank* list, int32_t count, Scale scale, Mass* out) {
-  inBlocks(count, [&](int32_t i) HWY_ATTR { out[i] = scale.weight(valueOf(list[i])); });
+  for (int32_t first = 0; first < count; first += kBlockSize) {
+    // The rounding stands apart, since only AVX-512 has it for vectors.
+    float unrounded[kBlockSize];
+    inBlocks(kBlockSize, [&](int32_t i) HWY_ATTR {
+      unrounded[i] = scale.unroundedWeight(valueOf(list[first + i]));
+    });
+    std::ranges::transform(unrounded, out + first,
+                           [](float weight) HWY_ATTR { return nearestUint64(weight); });
+  }
 }
 
-void scores(const Rank* list, int32_t count, Scale scale, const Clocks& given, float* out) {
+void scores(const Rank* list, int32_t count, Scale scale, const Clocks& given,
+            const RoughTileClock* tile_clocks, float* out) {
   const Clocks clocks = given;
-  inBlocks(count, [&](int32_t i) HWY_ATTR { out[i] = listedScore(list[i], scale, clocks); });
+  if (tile_clocks == nullptr) {
+    return inBlocks(count,
+                    [&](int32_t i) HWY_ATTR { out[i] = listedScore(list[i], scale, clocks); });
+  }
+  for (int32_t first = 0; first < count; first += kBlockSize) {
+    RoughTileClock own[kBlockSize];
+    for (int32_t i = 0; i < kBlockSize; ++i) own[i] = tile_clocks[tileOf(tokenOf(list[first + i]))];
+    inBlocks(kBlockSize, [&](int32_t i) HWY_ATTR {
+      out[first + i] = listedScore(list[first + i], scale, clocks, own[i]);
+    });
+  }
 }
 
 }  // namespace

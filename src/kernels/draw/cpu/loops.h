@@ -74,7 +74,9 @@ struct Loops {
   /// By counting, which takes `count` squared comparisons and no branch.
   void (*sort_few)(const Rank* list, int32_t count, Rank* out);
   void (*weights)(const Rank* list, int32_t count, Scale scale, Mass* out);
-  void (*scores)(const Rank* list, int32_t count, Scale scale, const Clocks& clocks, float* out);
+  /// `tile_clocks` may be null.
+  void (*scores)(const Rank* list, int32_t count, Scale scale, const Clocks& clocks,
+                 const RoughTileClock* tile_clocks, float* out);
 };
 
 const Loops& loops();

@@ -359,7 +359,9 @@ Tally Row::trimList(int32_t count, Rank floor, Scale scale, float top_p) const {
 Rank Row::raceList(int32_t count, Scale scale) const {
   if (count == 1) return list_[0];
   float* scores = candidates_.values;
-  loops_.scores(list_, count, scale, plan_.clocks, scores);
+  const bool by_tile = tiles_ + kBlockSize < count;
+  if (by_tile) loops_.tile_clocks(plan_.clocks, tiles_, clocks_);
+  loops_.scores(list_, count, scale, plan_.clocks, by_tile ? clocks_ : nullptr, scores);
   return list_[kernels::raceList(list_, count, plan_.clocks, plan_.sampling.temperature,
                                  [&](int32_t i) { return scores[i]; })];
 }
