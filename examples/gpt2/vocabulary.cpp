@@ -56,7 +56,10 @@ int32_t addToken(Vocabulary& vocabulary, const Json& id_field, std::string bytes
   const int64_t id = integerIn(id_field, "a token's id", 0, tokendraw::kMaxVocabSize - 1);
   if (bytes.empty()) throw std::runtime_error("token " + std::to_string(id) + " is empty");
   if (id >= std::ssize(vocabulary.token_bytes)) vocabulary.token_bytes.resize(id + 1);
-  vocabulary.token_bytes[id] = std::move(bytes);
+  std::string& known = vocabulary.token_bytes[id];
+  if (!known.empty() && known != bytes)
+    throw std::runtime_error("two tokens have the id " + std::to_string(id));
+  known = std::move(bytes);
   return static_cast<int32_t>(id);
 }
 

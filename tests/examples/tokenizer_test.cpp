@@ -81,6 +81,7 @@ TEST_F(TokenizerTest, RefusesOtherTokenizers) {
       {R"({"normalizer": {"type": "NFC"}})", "normalizer"},
       {R"({"model": {"vocab": {"z": null}}})", "lacks the token \"z\""},
       {R"({"model": {"vocab": {"z": -1}}})", "id must be"},
+      {R"({"model": {"vocab": {"z": 97}}})", "two tokens have the id 97"},
       {R"({"model": {"merges": ["x y"]}})", "lacks the token \"xy\""},
       {R"({"model": {"merges": ["xy"]}})", "not a pair"},
       {R"({"added_tokens": [{"id": 300, "content": ""}]})", "is empty"}};

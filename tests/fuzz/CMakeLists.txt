@@ -1,5 +1,3 @@
-add_compile_options(-Wno-missing-designated-field-initializers)
-
 add_library(fuzz_entry OBJECT entry.cpp)
 tokendraw_target_defaults(fuzz_entry)
 
@@ -7,6 +5,7 @@ tokendraw_target_defaults(fuzz_entry)
 function(add_fuzzer name runs)
   add_executable(fuzz_${name} ${name}.cpp)
   tokendraw_target_defaults(fuzz_${name})
+  target_compile_options(fuzz_${name} PRIVATE -Wno-missing-field-initializers)
   target_compile_definitions(fuzz_${name}
     PRIVATE SMALL_TOKENIZER="${CMAKE_CURRENT_SOURCE_DIR}/seeds/tokenizer_file/small.json")
   target_link_libraries(fuzz_${name} PRIVATE fuzz_entry ${ARGN})

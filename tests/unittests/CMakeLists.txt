@@ -7,7 +7,8 @@ add_executable(tokendraw_tests
   arithmetic_test.cpp
   beam_forward_test.cpp
   beam_test.cpp
-  compaction_test.cpp
+  compaction_copy_test.cpp
+  compaction_search_test.cpp
   cpu_test.cpp
   forward_test.cpp
   memory_test.cpp

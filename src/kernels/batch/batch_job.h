@@ -242,7 +242,9 @@ struct BatchJob {
     }
   }
 
-  TD_SHARED Ids endIdOf(int32_t request) const { return {end_ids + request, 1}; }
+  TD_SHARED Ids endIdOf(int32_t request) const {
+    return end_ids != nullptr ? Ids{end_ids + request, 1} : Ids{};
+  }
 
   TD_SHARED StopCriteria stopCriteria(int32_t request, int32_t min_length) const {
     const int64_t max_new_tokens = length_limits[request] - window.max_input_length + 1;
