@@ -56,7 +56,7 @@ def measure(name: str, cell: Cell, libraries: Libraries, timer: Timer) -> Iterat
             yield measurement
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the results")
     parser.add_argument("--works", nargs="+", choices=WORKS, default=list(USUAL))
@@ -66,7 +66,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--vocab-size", type=int, default=151_936)
     parser.add_argument("--type", choices=TYPES, default="bf16")
     parser.add_argument("--recorded", type=Path, help="GPT-2's logits, from record_logits")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     if arguments.recorded:
         arguments.vocab_size = GPT2_VOCAB_SIZE
     if min(arguments.batches) < 1:
@@ -78,8 +78,8 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def main() -> int:
-    arguments = parse_arguments()
+def main(words: list[str]) -> int:
+    arguments = parse_arguments(words)
     arguments.folder.mkdir(parents=True, exist_ok=True)
     record = arguments.folder / "peers.json"
     results = Results(torch.cuda.get_device_name(), arguments.vocab_size, arguments.type)
@@ -106,4 +106,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -53,7 +53,6 @@ def plot(results: Results, path: Path) -> None:
         Patch(color=PEER_COLOUR, label=f"Fastest of {peers}"),
     ]
     figure.legend(handles=legend, loc="outside lower center", ncols=2, frameon=False)
-    figure.suptitle(
-        f"Microseconds from logits to tokens ({results.gpu}, {results.vocab_size:,} {results.logits_type} logits)"
-    )
+    logits = f"{results.vocab_size:,} {results.logits_type} logits"
+    figure.suptitle(f"Microseconds from logits to tokens ({results.gpu}, {logits})")
     figure.savefig(path, dpi=150)
