@@ -150,11 +150,15 @@ TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, 
   if (total > 0) {
     cut = {nucleusGoal(sampling.top_p, total), scale};
     kept.floor = larger(floor, nucleusSearchFloor(scale, total, cut.goal, row.vocabSize()));
-    if (wants_set) {
+    // A small nucleus in a flat row would take many races, each over most tiles.
+    if (!Row::kTokenOnly && (wants_set || (sampling.top_p < 0.4F && row.looksFlat(scale)))) {
       if constexpr (Row::kQuick || Row::kTokenOnly) {
         return {};
       } else {
+        if (sampling.top_k == 0 && !wants_set)
+          cut.goal = nucleusGoal(sampling.top_p, row.exactTotalMass(scale));
         kept = row.cutByMass(kept.floor, scale, cut.goal);
+        total = kept.tally.mass;
         cut = {};
       }
     }
