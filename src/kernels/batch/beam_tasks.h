@@ -94,7 +94,7 @@ struct RebuildSearchTask {
       const float sum = job.cum_log_probs[row];
       search.state().beams[beam] = {
           row, row, row, static_cast<int32_t>(tip.token), beam + tip.parent, sum, tip.logprob, 0};
-      if (!(sum > -kInfinity && sum < kInfinity)) live = smaller(live, beam);
+      if (!(fabsf(sum) < kInfinity)) live = smaller(live, beam);
     }
     return Workers::least(live);
   }

@@ -136,11 +136,9 @@ TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, 
     if (sampling.top_p < 1) total = row.totalMass(View::kProcessed, scale);
   } else if (sampling.top_p >= 1 && !wants_set && !Row::kSecondTry && !row.looksFlat(scale)) {
     cut = OpenCut::byCount(scale.top, sampling.top_k);
-  } else if constexpr (Row::kQuick) {
+  } else if (Row::kQuick || (!Row::kTokenOnly && sampling.top_k <= kMaxListedBest)) {
     return {};
-  } else if (!Row::kTokenOnly && sampling.top_k <= kMaxListedBest) {
-    return {};
-  } else {
+  } else if constexpr (!Row::kQuick) {
     const Rank top_k_floor = row.cutByCount(scale.top, sampling.top_k);
     floor = larger(floor, top_k_floor);
     if (sampling.top_p < 1) total = row.tally(top_k_floor, scale).mass;
