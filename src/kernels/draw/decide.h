@@ -148,8 +148,8 @@ TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, 
   if (total > 0) {
     cut = {nucleusGoal(sampling.top_p, total), scale};
     kept.floor = larger(floor, nucleusSearchFloor(scale, total, cut.goal, row.vocabSize()));
-    // A small nucleus in a flat row would take many races, each over most tiles.
-    if (!Row::kTokenOnly && (wants_set || (sampling.top_p < 0.4F && row.looksFlat(scale)))) {
+    // In a flat row, a small nucleus takes many races. A back end says when its cut is quicker.
+    if (wants_set || (sampling.top_p < Row::kSmallNucleus && row.looksFlat(scale))) {
       if constexpr (Row::kQuick || Row::kTokenOnly) {
         return {};
       } else {

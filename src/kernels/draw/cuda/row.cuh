@@ -15,6 +15,7 @@ class QuickRow {
   static constexpr bool kQuick = true;
   static constexpr bool kSecondTry = false;
   static constexpr bool kTokenOnly = false;
+  static constexpr float kSmallNucleus = 0.4F;
   static constexpr bool kEdits = Reader::kEdits;
 
   TD_SHARED explicit QuickRow(const RowShape& shape) : shape_(shape) {}

@@ -14,6 +14,7 @@ class WarpRow {
   static constexpr bool kQuick = false;
   static constexpr bool kSecondTry = true;
   static constexpr bool kTokenOnly = true;
+  static constexpr float kSmallNucleus = 0;
   static constexpr bool kEdits = false;
 
   TD_SHARED WarpRow(const RowShape& shape, const Clocks& clocks, float temperature)
