@@ -7,7 +7,7 @@ namespace {
 using Json = nlohmann::json;
 
 void mutate(Json& root, std::minstd_rand& random) {
-  static const Json kAwkward = Json::parse(R"([null, true, false, 0, 1, -1, 2, 97, 261, 262, 0.5,
+  static const Json awkward = Json::parse(R"([null, true, false, 0, 1, -1, 2, 97, 261, 262, 0.5,
       1e-45, 3e38, 1e300, 1048576, 2147483647, 2147483648, -2147483648, 4294967297,
       9223372036854775807, 18446744073709551615, "", "a", "a b", "\u0000", "é", [], {}, [[]], [0],
       [[0]], ["a", "b"], [4294967296, 4294967296], [1, 1, 1, 1, 1, 1, 1], {"1": 1}])");
@@ -24,9 +24,9 @@ void mutate(Json& root, std::minstd_rand& random) {
     value = &*child;
   }
   if (value->is_array() && random() % 2 == 0) {
-    value->push_back(*any_of(kAwkward));
+    value->push_back(*any_of(awkward));
   } else {
-    *value = *any_of(kAwkward);
+    *value = *any_of(awkward);
   }
 }
 

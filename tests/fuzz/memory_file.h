@@ -12,10 +12,10 @@ namespace fuzz {
 
 /// The path of a file in memory that holds `bytes` until the next call.
 inline std::filesystem::path fileOf(std::string_view bytes) {
-  static const int kFile = memfd_create("input", 0);
-  check(ftruncate(kFile, 0) == 0);
-  check(pwrite(kFile, bytes.data(), bytes.size(), 0) == std::ssize(bytes));
-  return "/proc/self/fd/" + std::to_string(kFile);
+  static const int file = memfd_create("input", 0);
+  check(ftruncate(file, 0) == 0);
+  check(pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes));
+  return "/proc/self/fd/" + std::to_string(file);
 }
 
 }  // namespace fuzz

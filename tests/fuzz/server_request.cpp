@@ -4,10 +4,10 @@
 #include "server/refusal.h"
 
 void fuzz::run(std::string_view bytes) try {
-  static const gpt2::Tokenizer kTokenizer(SMALL_TOKENIZER);
+  static const gpt2::Tokenizer tokenizer(SMALL_TOKENIZER);
   const server::Service service{"small",
                                 {.vocab_size = 262, .bos_id = 260, .eos_id = 260},
-                                kTokenizer,
+                                tokenizer,
                                 {.vocab_size = 262, .max_slots = 4, .max_length = 32}};
   const server::Order order = server::parseOrder(bytes, service);
   check(order.choices() > 0 && order.n <= service.decoder.max_slots);

@@ -34,9 +34,8 @@ class Side {
         drafts_(matrixOf(rig_, Ids(size_t{kDrafts} * requests_), requests_)),
         counts_(rig_.put(Ids(requests_))) {
     if (device == Device::kCpu) return;
-    graphs_[0].emplace(stream, [&] { call(false); });
+    EXPECT_EQ(graphs_[0].emplace(stream, [&] { call(false); }).nodes(), 1);
     graphs_[1].emplace(stream, [&] { call(true); });
-    EXPECT_EQ(graphs_[0]->nodes(), 1);
   }
 
   DecodeLayer& decoder() { return decoder_; }
