@@ -10,7 +10,7 @@ from table import markdown, number
 from works import WORKS
 
 PLAIN = "--works greedy temperature k50_p0.9 p0.9 min_p0.05"
-# PyTorch is left out where its sorts would take most of the time, and never win.
+# PyTorch is left out where its sorts would take most of the time.
 QUICK = "--libraries tokendraw FlashInfer Triton"
 PARTS = {
     "1,000": f"--vocab-size 1000 --batches 1 17 130 1024 4096 {PLAIN} serving",
