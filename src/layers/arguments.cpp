@@ -60,12 +60,15 @@ void requireWithin(std::string_view field, int64_t value, int64_t least, int64_t
           value);
 }
 
+bool apart(const Tensor& a, const Tensor& b) {
+  const auto first = reinterpret_cast<uintptr_t>(a.raw());
+  const auto second = reinterpret_cast<uintptr_t>(b.raw());
+  return first + a.bytes() <= second || second + b.bytes() <= first;
+}
+
 void requireApart(std::string_view name, const Tensor& tensor, std::string_view other_name,
                   const Tensor& other) {
-  const auto begin = reinterpret_cast<uintptr_t>(tensor.raw());
-  const auto other_begin = reinterpret_cast<uintptr_t>(other.raw());
-  require(begin + tensor.bytes() <= other_begin || other_begin + other.bytes() <= begin, name,
-          " must not overlap ", other_name);
+  require(apart(tensor, other), name, " must not overlap ", other_name);
 }
 
 void requireNotNegative(std::string_view field, int64_t value) {

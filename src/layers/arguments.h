@@ -60,6 +60,9 @@ class Argument {
   Tensor tensor_;
 };
 
+/// Whether one tensor's memory ends before the other's begins.
+bool apart(const Tensor& a, const Tensor& b);
+
 void requireVocabSize(int64_t vocab_size);
 void requireId(std::string_view field, int64_t id, int32_t vocab_size);
 void requireWithin(std::string_view field, int64_t value, int64_t least, int64_t most);

@@ -55,9 +55,7 @@ void clearTables(uint64_t* entries, int64_t count, Device device, Stream stream)
   runOn(device, task, task.runs(), stream);
 }
 
-void requireCount(const char* name, int64_t count) {
-  require(count >= 0 && count <= kMaxRows, name, " must be in [0, ", kMaxRows, "], got ", count);
-}
+void requireCount(const char* name, int64_t count) { requireWithin(name, count, 0, kMaxRows); }
 
 }  // namespace
 

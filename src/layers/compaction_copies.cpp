@@ -26,8 +26,7 @@ struct Pair {
 int64_t product(std::span<const int64_t> extents) { return Shape(extents).elements(); }
 
 bool overlap(const Tensor& a, const Tensor& b) {
-  const auto start = [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.raw()); };
-  return std::max(start(a), start(b)) < std::min(start(a) + a.bytes(), start(b) + b.bytes());
+  return a.bytes() > 0 && b.bytes() > 0 && !apart(a, b);
 }
 
 RowCopy checkPair(const Pair& pair, Device device) {
