@@ -17,6 +17,7 @@ option(TOKENDRAW_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TOKENDRAW_INSTALL "Install the library and its package files" ${PROJECT_IS_TOP_LEVEL})
 option(TOKENDRAW_PYTHON "Build the Python module; needs nanobind" OFF)
 option(TOKENDRAW_WERROR "Treat compiler warnings as errors" OFF)
+option(TOKENDRAW_TIMELINES "Let the benchmark show the stages of a draw on the GPU; slows it" OFF)
 option(TOKENDRAW_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TOKENDRAW_FUZZ "Build the fuzzers with the tests, and sanitize; needs Clang" OFF)
 

@@ -15,6 +15,8 @@ if(TOKENDRAW_CUDA)
   target_link_libraries(compaction_benchmark PRIVATE CUDA::cudart_static)
   target_sources(tokendraw_benchmark PRIVATE gpu.cpp host_cost.cpp one_read.cu)
   target_link_libraries(tokendraw_benchmark PRIVATE CUDA::cudart_static)
+  # For the timelines alone.
+  target_include_directories(tokendraw_benchmark PRIVATE ${PROJECT_SOURCE_DIR}/src)
 endif()
 
 # The CPU peer is optional: put its prefix on CMAKE_PREFIX_PATH.

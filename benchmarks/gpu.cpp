@@ -7,6 +7,7 @@
 
 #include "calls.h"
 #include "graph_timing.h"
+#include "kernels/draw/cuda/timeline.h"
 #include "rows.h"
 
 namespace bench {
@@ -50,6 +51,7 @@ void registerCell(const std::string& name, const std::string& kind, int32_t batc
   const auto time = [=](benchmark::State& state) {
     const CallLogits logits(rowsOf(kind, options.gpu_type, kPoolRows, options), rows);
     for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(measure(logits));
+    state.SetLabel(kernels::cuda::takeTimelines());
   };
   benchmark::RegisterBenchmark(("gpu/" + name + "/" + kind + "/" + std::to_string(batch)).c_str(),
                                time)

@@ -23,6 +23,8 @@ class TableReporter final : public benchmark::BenchmarkReporter {
       const std::vector<std::string> parts = CLI::detail::split(run.run_name.function_name, '/');
       const std::string table = parts[0] + ", " + parts[3] + " rows";
       const Cell cell{parts[4], run.GetAdjustedRealTime()};
+      if (!run.report_label.empty())
+        GetOutputStream() << run.run_name.function_name << run.report_label << "\n";
       if (parts[1] == "floor") floors_[{table, cell.batch}] = cell.microseconds;
       tables_[table][parts[1] + " " + parts[2]].push_back(cell);
     }

@@ -36,6 +36,7 @@ add_subdirectory(kernels/compaction)
 if(TOKENDRAW_CUDA)
   target_sources(tokendraw PRIVATE
     kernels/draw/cuda/launch.cu
+    kernels/draw/cuda/timeline.cu
     kernels/instances/bf16.cu
     kernels/instances/dispatch.cu
     kernels/instances/fp16.cu
@@ -44,6 +45,8 @@ if(TOKENDRAW_CUDA)
     kernels/instances/tasks.cu
     utils/gpu.cu)
   target_link_libraries(tokendraw PRIVATE CUDA::cudart_static)
+  target_compile_definitions(tokendraw PRIVATE
+    $<$<COMPILE_LANGUAGE:CUDA>:TOKENDRAW_TIMELINES=$<BOOL:${TOKENDRAW_TIMELINES}>>)
 else()
   target_sources(tokendraw PRIVATE utils/gpu_absent.cpp)
 endif()

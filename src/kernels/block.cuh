@@ -1,6 +1,8 @@
 // What the threads of one block compute together.
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/portable.h"
 
 namespace tokendraw::kernels::cuda {
@@ -109,8 +111,21 @@ struct BlockWorkers {
   static constexpr int32_t count() { return kThreads; }
   TD_SHARED static void sync() { __syncthreads(); }
   TD_SHARED static bool any(bool condition) { return __syncthreads_or(condition ? 1 : 0) != 0; }
-  TD_SHARED static int32_t sum(int32_t value) {
-    return static_cast<int32_t>(blockSum(static_cast<uint32_t>(value)));
+  TD_SHARED static uint64_t fromFirst(uint64_t value) {
+    __shared__ uint64_t shared;
+    if (threadIndex() == 0) shared = value;
+    __syncthreads();
+    value = shared;
+    __syncthreads();
+    return value;
+  }
+  template <class T>
+  TD_SHARED static T sum(T value) {
+    return static_cast<T>(blockSum(static_cast<std::make_unsigned_t<T>>(value)));
+  }
+  template <class T>
+  TD_SHARED static T sumBefore(T value) {
+    return blockPrefix(value).before;
   }
   TD_SHARED static int32_t least(int32_t value) {
     constexpr auto kReverse = static_cast<uint32_t>(kLargestInt);

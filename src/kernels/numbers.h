@@ -26,6 +26,11 @@ TD_SHARED float widen(Fp16 x) {
 #endif
 }
 
+/// The bits of -inf.
+constexpr uint32_t maskedBits(DataType type) {
+  return type == DataType::kFp32 ? 0xff800000 : type == DataType::kBf16 ? 0xff80 : 0xfc00;
+}
+
 /// An array of fp32, fp16 or bf16.
 struct Floats {
   const void* data = nullptr;

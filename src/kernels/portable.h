@@ -126,7 +126,16 @@ struct OneWorker {
   static constexpr bool any(bool condition) { return condition; }
   static constexpr int32_t least(int32_t value) { return value; }
   static constexpr uint64_t largest(uint64_t value) { return value; }
-  static constexpr int32_t sum(int32_t value) { return value; }
+  static constexpr uint64_t fromFirst(uint64_t value) { return value; }
+  template <class T>
+  static constexpr T sum(T value) {
+    return value;
+  }
+  /// The sum over the workers before this one.
+  template <class T>
+  static constexpr T sumBefore(T /*value*/) {
+    return 0;
+  }
 
 #ifndef __CUDACC__
   /// Whether this row is the last of `rows` to come here. That one sees all that the others wrote

@@ -5,6 +5,18 @@
 
 namespace tokendraw::kernels::cuda {
 
+/// For a kernel that calls `awaitPreviousKernel`.
+template <class... Parameters>
+void launchEarly(void (*kernel)(Parameters...), int64_t blocks, cudaStream_t stream,
+                 const std::type_identity_t<Parameters>&... arguments) {
+  cudaFuncAttributes attributes{};
+  gpu::check(cudaFuncGetAttributes(&attributes, kernel), "preparing a kernel");
+  cudaLaunchAttribute early = earlyStart();
+  const cudaLaunchConfig_t config{
+      dim3(blocks), dim3(kThreads), 0, stream, &early, builtForHopper(attributes) ? 1U : 0U};
+  gpu::check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
 template <class Task>
 __global__ void __launch_bounds__(kThreads) runTask(const __grid_constant__ Task task) {
   awaitPreviousKernel();
@@ -15,12 +27,7 @@ __global__ void __launch_bounds__(kThreads) runTask(const __grid_constant__ Task
 /// Calls `task.run<Workers>(i)` for each i below `count`, with a block as the workers of each.
 template <class Task>
 void launchTask(const Task& task, int32_t count, cudaStream_t stream) {
-  cudaFuncAttributes kernel{};
-  gpu::check(cudaFuncGetAttributes(&kernel, runTask<Task>), "preparing a kernel");
-  cudaLaunchAttribute early = earlyStart();
-  const cudaLaunchConfig_t config{dim3(count), dim3(kThreads), 0,
-                                  stream,      &early,         builtForHopper(kernel) ? 1U : 0U};
-  gpu::check(cudaLaunchKernelEx(&config, runTask<Task>, task), "launching a kernel");
+  launchEarly(runTask<Task>, count, stream, task);
 }
 
 }  // namespace tokendraw::kernels::cuda

@@ -21,7 +21,7 @@ struct ClassifyRowTask {
         return prompts.length(other) == length &&
                !prompts.differs<Workers>(row, length, [&](int32_t /*at*/) { return other; });
       };
-      place = table.join<Team<Workers>>(prompts.hash<Workers>(row, length), row, same);
+      place = table.join<Workers>(prompts.hash<Workers>(row, length), row, same);
     }
     if (Workers::index() == 0) places[row] = place;
   }
@@ -49,7 +49,7 @@ struct NumberClassesTask {
         first_row[row] = first;
       }
       const uint32_t is_first = first == row ? 1 : 0;
-      const auto id = static_cast<int32_t>(classes + Team<Workers>::sumBefore(is_first));
+      const auto id = static_cast<int32_t>(classes + Workers::sumBefore(is_first));
       if (first == row) {
         batch_to_compact[row] = id;
         compact_to_batch[id] = row;

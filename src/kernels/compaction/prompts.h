@@ -1,8 +1,8 @@
 // Rows of tokens, with their hashes and comparisons.
 #pragma once
 
-#include "kernels/compaction/team.h"
 #include "kernels/edits/history.h"
+#include "kernels/portable.h"
 
 namespace tokendraw::kernels {
 
@@ -37,7 +37,7 @@ struct Prompts {
     visit<Workers>(
         count, [&](int32_t at) { return own[at]; },
         [&](int32_t at, int32_t token) { sum += term(at, token); });
-    return Team<Workers>::sum(sum);
+    return Workers::sum(sum);
   }
 
   /// Whether any of a row's first `count` tokens differs from that of row `other(position)`.

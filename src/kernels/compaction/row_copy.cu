@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "kernels/compaction/row_copy.h"
-#include "kernels/hopper.cuh"
+#include "kernels/task.cuh"
 #include "utils/check.h"
-#include "utils/cuda_check.h"
 
 namespace tokendraw::kernels {
 namespace {
@@ -147,15 +146,7 @@ void launchWith(const RowCopy& copy, Stream stream) {
   const int64_t blocks = runs * grid.groups * grid.run_pieces;
   require(blocks <= kLargestInt, "a copy of ", rows, " rows of ", row_words * kBytes,
           " bytes is too large");
-
-  cudaFuncAttributes kernel{};
-  gpu::check(cudaFuncGetAttributes(&kernel, copyRows<Word, kWords, kBySource>),
-             "preparing a kernel");
-  cudaLaunchAttribute early = earlyStart();
-  const cudaLaunchConfig_t config{dim3(blocks), dim3(kThreads), 0,
-                                  stream,       &early,         builtForHopper(kernel) ? 1U : 0U};
-  gpu::check(cudaLaunchKernelEx(&config, copyRows<Word, kWords, kBySource>, copy, grid),
-             "copying rows");
+  launchEarly(copyRows<Word, kWords, kBySource>, blocks, stream, copy, grid);
 }
 
 }  // namespace

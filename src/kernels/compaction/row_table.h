@@ -18,15 +18,16 @@ struct RowTable {
 
   /// Adds a row to the class of the first row that is the `same`, or else starts one. Returns the
   /// class's place. A place never changes class, so any of its members can stand for it.
-  template <class Team, class Same>
+  template <class Workers, class Same>
   TD_SHARED int32_t join(uint64_t hash, int32_t row, Same same) const {
     const uint64_t own = hash << 32 | static_cast<uint32_t>(row);
     auto place = static_cast<int32_t>(wideProduct(static_cast<uint32_t>(hash >> 32), size) >> 32);
     for (;; place = place + 1 < size ? place + 1 : 0) {
-      const uint64_t found = Team::fromLeader(Team::leads() ? claim(entries + place, own) : 0);
+      const uint64_t found =
+          Workers::fromFirst(Workers::index() == 0 ? claim(entries + place, own) : 0);
       if (found == kEmpty) return place;
       if (found >> 32 == own >> 32 && same(static_cast<int32_t>(found))) {
-        if (Team::leads() && own < found) lower(entries + place, own);
+        if (Workers::index() == 0 && own < found) lower(entries + place, own);
         return place;
       }
     }

@@ -54,7 +54,7 @@ struct HashPrefixesTask : BlockSearch {
       for (; at < smaller(block_end, end); ++at) sum += prompts.term(at, tokens[at]);
       if (at == block_end) hash(row, block++) = sum;
     }
-    const uint64_t before = Team<Workers>::sumBefore(sum);
+    const uint64_t before = Workers::sumBefore(sum);
     for (int32_t i = first_block; i < block; ++i) hash(row, i) += before;
   }
 };
@@ -65,7 +65,7 @@ struct ProposeOwnersTask : BlockSearch {
     const int32_t used = blocksOf(row);
     for (int32_t block = Workers::index(); block < used; block += Workers::count()) {
       const uint64_t own = hash(row, block);
-      owner(row, block) = table(block).join<Alone>(
+      owner(row, block) = table(block).join<OneWorker>(
           own, row, [&](int32_t other) { return hash(other, block) == own; });
     }
   }

@@ -29,13 +29,14 @@ struct SpliceTask {
 
   template <class Workers>
   TD_SHARED void run(int32_t index) const {
-    if (from.type == DataType::kFp32) return copy<Workers, uint32_t>(index, 0xff800000);
-    copy<Workers, uint16_t>(index, from.type == DataType::kBf16 ? 0xff80 : 0xfc00);
+    if (from.type == DataType::kFp32) return copy<Workers, uint32_t>(index);
+    copy<Workers, uint16_t>(index);
   }
 
  private:
   template <class Workers, class Bits>
-  TD_SHARED void copy(int32_t index, Bits mask) const {
+  TD_SHARED void copy(int32_t index) const {
+    const auto mask = static_cast<Bits>(maskedBits(from.type));
     const int64_t row = index / chunks();
     const int32_t begin = index % chunks() * kChunk;
     Bits* __restrict__ target = static_cast<Bits*>(to) + row * pitch;

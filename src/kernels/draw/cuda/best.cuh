@@ -64,6 +64,7 @@ TD_SHARED Collected collect(const Reader& reader, View view, Rank floor, int roo
   Workspace& space = workspace();
   const Threshold threshold(floor);
   const float least = valueOf(floor);
+  Stopwatch::lap(Stage::kScout);
   if (threadIndex() == 0) space.list_count = 0;
   const auto wanted = [&](int tile) {
     return inOwnShare(shares) & threshold.reaches(maximumOf(view, tile), tile);
@@ -86,6 +87,7 @@ TD_SHARED Collected collect(const Reader& reader, View view, Rank floor, int roo
   }
   __syncthreads();
   forgetGroups();
+  Stopwatch::lap(Stage::kCollect);
   const int found = space.list_count;
   return {smaller(found, room), found <= room && groups <= kGroupCapacity};
 }
@@ -98,6 +100,7 @@ TD_SHARED int listBestQuickly(const Reader& reader, View view, float top, int co
       collect(reader, view, floorAt(scoutForBest(reader, view, top, count)), kThreads);
   if (!found.whole) return 0;
   sortShortList(workspace().list, found.count);
+  Stopwatch::lap(Stage::kSort);
   return smaller(count, found.count);
 }
 

@@ -104,6 +104,7 @@ inline __device__ __noinline__ void mergeTeamBins(bool weigh) {
     other.bin_masses[1][first + n] = static_cast<uint32_t>(masses[n] >> 32);
   }
   clusterSync();
+  Stopwatch::lap(Stage::kTeam);
 }
 
 /// Calls `add(bin, value, admitted)` for each token of `bins`, and for some that are not admitted.
@@ -127,6 +128,7 @@ TD_SHARED bool lookIntoBins(View view, Bins bins, Add add) {
   };
   const bool shared = lookFrom<Reader>(view, bins.floor, visit);
   __syncthreads();
+  Stopwatch::lap(Stage::kBin);
   return shared;
 }
 

@@ -14,6 +14,7 @@ TD_SHARED void mergeBans() {
   plan.bans.merge<ClusterWorkers>(plan.edits.mask, workspace().row.vocab_size);
   if (threadIndex() == 0) plan.edits.mask = plan.bans.merged_mask;
   __syncthreads();
+  Stopwatch::lap(Stage::kBans);
 }
 
 /// The end of any row that the quick path does not finish. A value that lives across a call costs
@@ -33,9 +34,11 @@ __device__ __noinline__ void finishRow(Rank peak, Choice choice) {
   if (clusterRank() != 0) return;
   if (threadIndex() == 0) space.draw = draw;
   __syncthreads();
+  Stopwatch::lap(Stage::kReport);
   static_assert(sizeof space.list >= kHandoverScratchBytes);
   closeRow<BlockWorkers>(*reinterpret_cast<const Job*>(space.job), clusterIndex(), space.plan,
                          space.draw, space.list);
+  Stopwatch::lap(Stage::kClose);
 }
 
 /// A function that is not inlined would read the kernel's argument as slowly as global memory.
@@ -84,7 +87,8 @@ TD_SHARED void deriveNeeds() {
 }
 
 template <class Logit, bool kAligned, class Job>
-__global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(kThreads, 2)
+    drawRows(const __grid_constant__ Job job, Timeline* timelines) {
   using RowReader = Reader<Logit, kAligned, Job::kEdits ? Editing::kInline : Editing::kNone>;
   Workspace& space = workspace();
   RowPlan& plan = space.plan;
@@ -100,12 +104,15 @@ __global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ 
   }
   keepJob(job);
   space.mailbox.awaitOpen();
+  Stopwatch::prepare(timelines);
   awaitPreviousKernel();
+  Stopwatch::start();
 
   startRow(job, row, pass);
   if (threadIndex() == 0 && !job.preparedFully()) deriveNeeds<Job>();
   __syncthreads();
 
+  Stopwatch::lap(Stage::kOpen);
   const Needs needs = space.needs;
   using Compact = typename RowReader::Compact;
   if (plan.status != Status::kRunning) {
@@ -121,6 +128,7 @@ __global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ 
   // Started any earlier, the next kernel's blocks would land unevenly on a full device.
   letNextKernelStart();
   if (!in_team) return;
+  Stopwatch::lap(Stage::kReceive);
 
   const Sampling sampling = plan.sampling;
   int token = early ? earlyWinner(sampling.temperature) : -1;
@@ -142,12 +150,14 @@ __global__ void __launch_bounds__(kThreads, 2) drawRows(const __grid_constant__ 
     token = tokenOf(choice.winner);
   }
   if (clusterRank() == 0) job.template close<BlockWorkers>(row, plan, {Status::kRunning, token});
+  Stopwatch::lap(Stage::kClose);
 }
 
 template <class Logit, bool kAligned, class Job>
 void launchKernel(const Job& job, Stream stream) {
   static DrawLauncher launcher(reinterpret_cast<const void*>(&drawRows<Logit, kAligned, Job>));
-  launcher.launch(&job, job.logits, Workspace::bytes(job.logits.vocab_size), stream);
+  launcher.launch(&job, kTimelines ? timelinesFor(job.logits.rows, stream) : nullptr, job.logits,
+                  Workspace::bytes(job.logits.vocab_size), stream);
 }
 
 template <class Logit, class Job>

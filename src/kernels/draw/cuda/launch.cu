@@ -52,8 +52,8 @@ const DrawLauncher::Limits& DrawLauncher::limitsOfCurrentDevice() {
   return limits;
 }
 
-void DrawLauncher::launch(const void* job, const LogitRows& logits, size_t shared_bytes,
-                          Stream stream) {
+void DrawLauncher::launch(const void* job, Timeline* timelines, const LogitRows& logits,
+                          size_t shared_bytes, Stream stream) {
   const Limits& limits = limitsOfCurrentDevice();
   require(shared_bytes <= static_cast<size_t>(limits.shared_bytes), "vocab_size ",
           logits.vocab_size, " needs ", shared_bytes, " bytes of shared memory, and this GPU has ",
@@ -72,8 +72,8 @@ void DrawLauncher::launch(const void* job, const LogitRows& logits, size_t share
                                   stream,
                                   attributes.data(),
                                   used};
-  void* argument = const_cast<void*>(job);
-  gpu::check(cudaLaunchKernelExC(&config, kernel_, &argument), "launching the draw");
+  std::array<void*, 2> arguments{const_cast<void*>(job), static_cast<void*>(&timelines)};
+  gpu::check(cudaLaunchKernelExC(&config, kernel_, arguments.data()), "launching the draw");
 }
 
 }  // namespace tokendraw::kernels::cuda

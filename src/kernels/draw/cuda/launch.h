@@ -3,6 +3,7 @@
 #include <array>
 #include <mutex>
 
+#include "kernels/draw/cuda/timeline.h"
 #include "kernels/draw/plan.h"
 #include "tokendraw/device.h"
 
@@ -13,7 +14,8 @@ class DrawLauncher {
  public:
   explicit DrawLauncher(const void* kernel) : kernel_(kernel) {}
 
-  void launch(const void* job, const LogitRows& logits, size_t shared_bytes, Stream stream);
+  void launch(const void* job, Timeline* timelines, const LogitRows& logits, size_t shared_bytes,
+              Stream stream);
 
  private:
   struct Limits {

@@ -37,6 +37,7 @@ inline __device__ __noinline__ int mergeTeamLists(int own_length) {
 #pragma unroll
   for (int n = 0; n < kListPerThread; ++n) space.list[n * kThreads + threadIndex()] = taken[n];
   __syncthreads();
+  Stopwatch::lap(Stage::kTeam);
   return total;
 }
 
@@ -109,7 +110,8 @@ inline __device__ __noinline__ void sortLongList(int count) {
 }
 
 TD_SHARED void sortList(int count) {
-  return count <= kThreads ? sortShortList(workspace().list, count) : sortLongList(count);
+  count <= kThreads ? sortShortList(workspace().list, count) : sortLongList(count);
+  Stopwatch::lap(Stage::kSort);
 }
 
 /// The sorted list's tokens that reach `floor` and have less than `goalOf(total)` before them.
@@ -143,6 +145,7 @@ TD_SHARED Tally listPrefix(int count, Rank floor, Scale scale, GoalOf goal_of) {
       space.kept = kept;
   }
   __syncthreads();
+  Stopwatch::lap(Stage::kTrim);
   return space.kept;
 }
 

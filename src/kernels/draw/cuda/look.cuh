@@ -117,6 +117,7 @@ TD_SHARED int gatherGroups(const Reader& reader, int most_tiles, Wanted wanted, 
     }
   } while ((base += PickedTiles::kRound) < reader.row().tiles);
   crowded = BlockWorkers::any(crowded);
+  Stopwatch::lap(Stage::kGather);
   if (crowded) return -1;
   return space.group_count;
 }
@@ -192,6 +193,7 @@ TD_SHARED bool lookAtTokens(View view, Rank floor, Rank ceiling, Visit visit) {
 template <class WarpReduce>
 TD_SHARED uint64_t reduceLook(uint64_t value, bool shared) {
   value = WarpReduce{}(acrossWarps(WarpReduce{}(value)));
+  Stopwatch::lap(Stage::kSum);
   return shared ? acrossTeam<WarpReduce>(value) : value;
 }
 

@@ -96,6 +96,7 @@ TD_SHARED Leader raceRoughly(const Field& field) {
   // A team's blocks list groups in different orders, so no index may decide this.
   const bool close =
       BlockWorkers::any(steps(own == leader ? second : best) + kMargin >= leader_steps);
+  Stopwatch::lap(Stage::kRace);
   return {close ? kNoToken : workspace().leader,
           static_cast<float>(leader_steps) / kSteps - kOffset};
 }
@@ -210,6 +211,7 @@ class TileRace {
     const uint32_t above = WarpMax{}(nearestUint32(fmaxf(highest - kPeakedGuess, 0) * kSteps));
     const uint64_t both =
         WarpSum{}(acrossWarps(uint64_t{WarpSum{}(nearestUint32(weights * kSteps))} << 32 | above));
+    Stopwatch::lap(Stage::kScout);
     const float mean = static_cast<float>(static_cast<uint32_t>(both)) / (kSteps * kWarps);
     return kPeakedGuess + fmaxf(mean - kLeeway, roughLog2(static_cast<float>(both >> 32) / kSteps));
   }

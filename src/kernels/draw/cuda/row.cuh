@@ -29,6 +29,7 @@ class QuickRow {
       highest = larger(highest, rankOf(maximumOf(view, tile), tile * kTileSize));
     });
     highest = blockMax(highest);
+    Stopwatch::lap(Stage::kPeak);
     return highest;
   }
 
@@ -40,6 +41,7 @@ class QuickRow {
     forOwnTiles(shape_.tiles,
                 [&](int tile) { mass += scale.massOf(space.summaries()[tile].of(view)); });
     mass = blockSum(mass);
+    Stopwatch::lap(Stage::kPeak);
     return mass;
   }
 
@@ -109,6 +111,7 @@ struct FullRow : QuickRow<Reader> {
     };
     lookAtTiles<2>(Reader(space.row, View::kProcessed), stale, mend);
     __syncthreads();
+    Stopwatch::lap(Stage::kPivot);
   }
 
   TD_SHARED static int32_t unmaskedCount() {

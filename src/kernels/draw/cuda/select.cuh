@@ -12,6 +12,7 @@ namespace tokendraw::kernels::cuda {
 template <class Reader>
 __device__ __noinline__ int listBins(View view, Bins bins, int first, int last) {
   Workspace& space = workspace();
+  Stopwatch::lap(Stage::kLocate);
   if (threadIndex() == 0) space.list_count = 0;
   __syncthreads();
   const auto visit = [&](float value, Rank rank) {
@@ -22,6 +23,7 @@ __device__ __noinline__ int listBins(View view, Bins bins, int first, int last) 
   };
   const bool shared = lookAtTokens<Reader>(view, bins.floorOf(last), bins.ceilingOf(first), visit);
   __syncthreads();
+  Stopwatch::lap(Stage::kCollect);
   int count = smaller(space.list_count, kListCapacity);
   if (shared) count = mergeTeamLists(count);
   sortList(count);

@@ -56,6 +56,7 @@ class StreamingPass {
     const auto bytes =
         static_cast<int>(tiles() * per_tile + (reports ? stride() * sizeof report : 0));
     if (clusterRank() >= team_size_) return false;
+    Stopwatch::lap(Stage::kPass);
     space.mailbox.receive(bytes);
     return true;
   }

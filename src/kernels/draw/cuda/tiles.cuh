@@ -83,7 +83,7 @@ struct Packed {
   static constexpr bool kWide = std::is_same_v<Logit, float>;
   static constexpr bool kBrain = std::is_same_v<Logit, Bf16>;
   static constexpr int kWords = kWide ? kPerLane : kPerLane / 2;
-  static constexpr uint32_t kMaskedWord = kWide ? 0xff800000 : kBrain ? 0xff80ff80 : 0xfc00fc00;
+  static constexpr uint32_t kMaskedWord = maskedBits(dataTypeOf<Logit>()) * (kWide ? 1 : 0x10001);
 
   uint32_t words[kWords];
 

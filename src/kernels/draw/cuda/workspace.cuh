@@ -1,6 +1,7 @@
 // A block's shared memory. It is all the scratch that a draw needs.
 #pragma once
 
+#include "kernels/draw/cuda/timeline.cuh"
 #include "kernels/draw/plan.h"
 #include "kernels/draw/weights.h"
 #include "kernels/hopper.cuh"
@@ -134,6 +135,7 @@ TD_SHARED uint64_t acrossTeam(uint64_t value) {
   if (threadIndex() < space.team_size) inBlock(values[clusterRank()], threadIndex()) = value;
   clusterSync();
   if (threadIndex() == 0) ++space.team_round;
+  Stopwatch::lap(Stage::kTeam);
   return WarpReduce{}(laneIndex() < space.team_size ? values[laneIndex()] : 0);
 }
 
