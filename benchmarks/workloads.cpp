@@ -117,6 +117,7 @@ std::vector<Workload> makeWorkloads(bool sweep) {
              {plain("T0.1", {.temperature = 0.1F}), plain("T2", {.temperature = 2}),
               plain("T2_p0.9", {.temperature = 2, .top_p = 0.9F}),
               plain("p0.1", {.temperature = kTemperature, .top_p = 0.1F}),
+              plain("p0.3", {.temperature = kTemperature, .top_p = 0.3F}),
               plain("p0.999", {.temperature = kTemperature, .top_p = 0.999F}),
               plain("k200_p0.9", {.temperature = kTemperature, .top_k = 200, .top_p = 0.9F}),
               plain("k20000", {.temperature = kTemperature, .top_k = 20000}),

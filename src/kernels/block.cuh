@@ -12,8 +12,12 @@ inline constexpr int kLanes = 32;
 /// registers of each.
 inline constexpr int kThreads = 256;
 inline constexpr int kWarps = kThreads / kLanes;
+/// The kernel for short rows has blocks of any number of warps, up to this.
+inline constexpr int kMostWarps = 16;
+inline constexpr int kMostThreads = kMostWarps * kLanes;
 inline constexpr uint32_t kAllLanes = ~0U;
 
+TD_SHARED int blockSize() { return static_cast<int>(blockDim.x); }
 TD_SHARED int threadIndex() { return static_cast<int>(threadIdx.x); }
 TD_SHARED int laneIndex() { return static_cast<int>(threadIdx.x % kLanes); }
 TD_SHARED int warpIndex() { return static_cast<int>(threadIdx.x / kLanes); }
@@ -46,15 +50,15 @@ struct WarpSum {
 /// Gives lane w the `value` of warp w's last lane, and the lanes beyond the last warp 0.
 /// The block must meet a barrier before `by_warp` is used again.
 template <class T>
-TD_SHARED T shareAmongWarps(T value, T (&by_warp)[kWarps]) {
+TD_SHARED T shareAmongWarps(T value, T (&by_warp)[kMostWarps]) {
   if (laneIndex() == kLanes - 1) by_warp[warpIndex()] = value;
   __syncthreads();
-  return laneIndex() < kWarps ? by_warp[laneIndex()] : 0;
+  return laneIndex() * kLanes < blockSize() ? by_warp[laneIndex()] : 0;
 }
 
 template <class T>
 TD_SHARED T acrossWarps(T value) {
-  __shared__ T by_warp[kWarps];
+  __shared__ T by_warp[kMostWarps];
   value = shareAmongWarps(value, by_warp);
   __syncthreads();
   return value;

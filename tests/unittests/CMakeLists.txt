@@ -28,8 +28,11 @@ target_link_libraries(tokendraw_tests
   PRIVATE tokendraw::tokendraw GTest::gmock GTest::gtest_main hwy::hwy)
 
 if(TOKENDRAW_CUDA)
-  target_sources(tokendraw_tests PRIVATE cuda_agreement_test.cpp cuda_soak_test.cpp cuda_stream_test.cpp)
+  target_sources(tokendraw_tests PRIVATE
+    support/kernel_choice.cpp cuda_agreement_test.cpp cuda_soak_test.cpp cuda_stream_test.cpp)
   target_link_libraries(tokendraw_tests PRIVATE CUDA::cudart_static)
+  add_test(NAME cuda_without_short_rows COMMAND tokendraw_tests --gtest_filter=*/cuda:Cuda*-*AtScale*)
+  set_tests_properties(cuda_without_short_rows PROPERTIES ENVIRONMENT TOKENDRAW_NO_SHORT_ROWS=1)
 endif()
 
 gtest_discover_tests(tokendraw_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)

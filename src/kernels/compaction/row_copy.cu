@@ -146,7 +146,7 @@ void launchWith(const RowCopy& copy, Stream stream) {
   const int64_t blocks = runs * grid.groups * grid.run_pieces;
   require(blocks <= kLargestInt, "a copy of ", rows, " rows of ", row_words * kBytes,
           " bytes is too large");
-  launchEarly(copyRows<Word, kWords, kBySource>, blocks, stream, copy, grid);
+  launchEarly(copyRows<Word, kWords, kBySource>, {blocks}, stream, copy, grid);
 }
 
 }  // namespace

@@ -24,7 +24,7 @@
 //
 // A row with `kQuick` has loops for the common cases alone. It makes no cuts, a race may give
 // `kNoToken` and a list 0, and `choose` then gives `kNoToken` for a `kSecondTry` by a full row.
-// One with `kTokenOnly` is never asked for more, so it has no list and no `cutByMass`.
+// One without `kRacesLists` chooses by cuts alone, and lists only what it must report.
 #pragma once
 
 #include "kernels/draw/plan.h"
@@ -72,10 +72,14 @@ TD_SHARED Choice chooseFromList(Row& row, const Sampling& sampling, Needs needs,
                                 Rank floor) {
   const int32_t listed = row.list(View::kProcessed, scale.top, sampling.top_k);
   if (listed == 0) return {};
-  if (Row::kEdits && needs.any(Needs::kListAlone)) return {row.listed(0), {floor, {listed, 0}}};
-  const Tally kept = row.trimList(listed, floor, scale, sampling.top_p);
-  const Rank last = row.listed(kept.count - 1);
-  return {row.raceList(kept.count, scale), {last, kept}};
+  if constexpr (Row::kRacesLists) {
+    if (!Row::kEdits || !needs.any(Needs::kListAlone)) {
+      const Tally kept = row.trimList(listed, floor, scale, sampling.top_p);
+      const Rank last = row.listed(kept.count - 1);
+      return {row.raceList(kept.count, scale), {last, kept}};
+    }
+  }
+  return {row.listed(0), {floor, {listed, 0}}};
 }
 
 /// The log2 weight from which a tile counts towards `looksFlat`.
@@ -136,7 +140,7 @@ TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, 
     if (sampling.top_p < 1) total = row.totalMass(View::kProcessed, scale);
   } else if (sampling.top_p >= 1 && !wants_set && !Row::kSecondTry && !row.looksFlat(scale)) {
     cut = OpenCut::byCount(scale.top, sampling.top_k);
-  } else if (Row::kQuick || (!Row::kTokenOnly && sampling.top_k <= kMaxListedBest)) {
+  } else if (Row::kQuick || (Row::kRacesLists && sampling.top_k <= kMaxListedBest)) {
     return {};
   } else if constexpr (!Row::kQuick) {
     const Rank top_k_floor = row.cutByCount(scale.top, sampling.top_k);
@@ -150,7 +154,7 @@ TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, 
     kept.floor = larger(floor, nucleusSearchFloor(scale, total, cut.goal, row.vocabSize()));
     // In a flat row, a small nucleus takes many races. A back end says when its cut is quicker.
     if (wants_set || (sampling.top_p < Row::kSmallNucleus && row.looksFlat(scale))) {
-      if constexpr (Row::kQuick || Row::kTokenOnly) {
+      if constexpr (Row::kQuick) {
         return {};
       } else {
         if (sampling.top_k == 0 && !wants_set)
@@ -175,11 +179,12 @@ TD_SHARED Choice choose(Row& row, const Sampling& sampling, Needs needs, Rank pe
   const Scale scale{valueOf(peak), sampling.factor};
   const Rank floor = minPFloor(scale.top, sampling);
   Choice choice;
-  if (Row::kTokenOnly || !needs.any(Needs::kList)) {
+  if (!needs.any(Needs::kList) || !(Row::kRacesLists || needs.any(Needs::kListAlone))) {
     choice = chooseFromRow(row, sampling, needs, peak, scale, floor);
     if (Row::kQuick || choice.winner != kNoToken) return choice;
   }
-  if constexpr (!Row::kTokenOnly) choice = chooseFromList(row, sampling, needs, scale, floor);
+  if constexpr (Row::kRacesLists || Row::kEdits)
+    choice = chooseFromList(row, sampling, needs, scale, floor);
   return choice;
 }
 

@@ -52,18 +52,5 @@ namespace cuda {
 template <class Logit, class Job>
 void drawOnCuda(const Job& job, Stream stream);
 
-/// Returns whether the job suited the kernel that gives each row one warp.
-bool drawIfShort(const SampleJob& job, Stream stream);
-
-/// Calls `call` with a value of the logits' type.
-template <class Call>
-void withLogitType(const LogitRows& logits, Call call) {
-  switch (logits.values.type) {
-    case DataType::kBf16: return call(Bf16{});
-    case DataType::kFp16: return call(Fp16{});
-    default: return call(float{});
-  }
-}
-
 }  // namespace cuda
 }  // namespace tokendraw::kernels

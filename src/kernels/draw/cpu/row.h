@@ -11,7 +11,7 @@ class Row {
  public:
   static constexpr bool kQuick = false;
   static constexpr bool kSecondTry = false;
-  static constexpr bool kTokenOnly = false;
+  static constexpr bool kRacesLists = true;
   static constexpr float kSmallNucleus = 0;
   static constexpr bool kEdits = true;
 

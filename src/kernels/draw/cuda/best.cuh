@@ -28,28 +28,48 @@ TD_SHARED float scoutForBest(const Reader& reader, View view, float top, int cou
   return valueOf(floorOfCounted(bins, count));
 }
 
-/// A floor that somewhat more than `count` tokens are likely to reach, from an even sample.
+/// The same for a count of up to `kWarps`, from the best tile of each warp alone.
+TD_SHARED float scoutForFew(View view, int count) {
+  float own = -kInfinity;
+  forOwnTiles(workspace().row.tiles, [&](int tile) { own = fmaxf(own, maximumOf(view, tile)); });
+  const uint32_t key = acrossWarps(WarpMax{}(keyOf(own)));
+  int reaching = 0;
+#pragma unroll
+  for (int warp = 0; warp < kWarps; ++warp)
+    reaching += __shfl_sync(kAllLanes, key, warp) >= key ? 1 : 0;
+  return valueOfKey(WarpMax{}(reaching >= count ? key : 0));
+}
+
 template <class Reader>
-TD_SHARED Rank sampleForBest(const Reader& reader, int count) {
-  constexpr int kEach = 4;
+TD_SHARED Rank floorForBest(const Reader& reader, View view, float top, int count) {
+  return floorAt(count <= kWarps ? scoutForFew(view, count)
+                                 : scoutForBest(reader, view, top, count));
+}
+
+/// A floor that about `count` tokens reach, from the maxima of an even sample of the groups.
+template <class Reader>
+__device__ __noinline__ Rank sampleForBest(View view, float top, int count) {
+  constexpr int kAtOnce = 4;
+  constexpr int kMostGroupsForOneRound = 12000;
+  const Reader reader(workspace().row, view);
   const int groups = reader.row().tiles * kLanes;
   if (groups * kPerLane <= kListCapacity) return kUnmasked;
-  Several<int, kEach> sampled;
-#pragma unroll
-  for (int n = 0; n < kEach; ++n)
-    sampled.at[n] = (n * kThreads + threadIndex()) * groups / (kEach * kThreads);
-  const auto values = reader.valuesOf(reader.load(sampled), sampled);
-  float highest = -kInfinity;
-#pragma unroll
-  for (const Values& group : values.at) highest = fmaxf(highest, group.maximum());
-  Rank* list = workspace().list;
-  list[threadIndex()] = rankOf(highest, threadIndex());
+  const int sampled = (groups > kMostGroupsForOneRound ? 2 : 1) * kAtOnce * kThreads;
+  const float spacing = static_cast<float>(groups) / static_cast<float>(sampled);
+  const Bins bins = Bins::byDistance(top, kUnmasked);
+  clearBinCounts();
   __syncthreads();
-  sortShortList(list, kThreads);
-  const float per_thread =
-      1.3F * static_cast<float>(kEach * (count + 100)) / static_cast<float>(groups);
-  const int place = static_cast<int>(kThreads * (1 - expf(-per_thread))) + 3;
-  return place < kThreads ? floorAt(valueOf(list[place])) : kUnmasked;
+  TD_FOR (int first = threadIndex(); first < sampled; first += kAtOnce * kThreads) {
+    Several<int, kAtOnce> chosen;
+#pragma unroll
+    for (int n = 0; n < kAtOnce; ++n)
+      chosen.at[n] = static_cast<int>(static_cast<float>(first + n * kThreads) * spacing);
+    const auto values = reader.valuesOf(reader.load(chosen), chosen);
+#pragma unroll
+    for (const Values& group : values.at) countValue(bins, group.maximum());
+  }
+  const float share = 1 - expf(-static_cast<float>(count) / static_cast<float>(groups));
+  return floorOfCounted(bins, static_cast<int>(share * static_cast<float>(sampled)) + 1);
 }
 
 struct Collected {
@@ -96,11 +116,9 @@ TD_SHARED Collected collect(const Reader& reader, View view, Rank floor, int roo
 /// number. It gives up, with 0, on more tokens than it can sort quickly.
 template <class Reader>
 TD_SHARED int listBestQuickly(const Reader& reader, View view, float top, int count) {
-  const Collected found =
-      collect(reader, view, floorAt(scoutForBest(reader, view, top, count)), kThreads);
+  const Collected found = collect(reader, view, floorForBest(reader, view, top, count), kThreads);
   if (!found.whole) return 0;
   sortShortList(workspace().list, found.count);
-  Stopwatch::lap(Stage::kSort);
   return smaller(count, found.count);
 }
 
@@ -112,16 +130,18 @@ TD_SHARED void leaveTeam() {
   if (threadIndex() == 0) workspace().team_size = 1;
 }
 
-/// The same for any count that the list holds. Whatever tokens fill it give a floor that is sure
-/// to be low enough, and usually much higher than the last.
+/// Lists, in no order, all tokens of a floor that the best `count` reach, and returns their number.
+/// Whatever tokens fill the list give a floor that is sure to be low enough, and usually much
+/// higher than the last.
 template <class Reader>
-__device__ __noinline__ int listBest(View view, float top, int count) {
+__device__ __noinline__ int collectBest(View view, float top, int count) {
   constexpr int kMostTries = 5;
   constexpr int kRoom = kListCapacity - kPerLane;
   const Reader reader(workspace().row, view);
+  int aim = count + count / 5 + 200;
   __syncthreads();
-  Rank floor = count <= kThreads ? floorAt(scoutForBest(reader, view, top, count))
-                                 : sampleForBest(reader, count);
+  Rank floor = count <= kThreads ? floorForBest(reader, view, top, count)
+                                 : sampleForBest<Reader>(view, top, aim);
 #pragma unroll 1
   for (int tries = 0; tries < kMostTries; ++tries) {
     const int shares = count > kThreads ? workspace().team_size : 1;
@@ -131,17 +151,31 @@ __device__ __noinline__ int listBest(View view, float top, int count) {
       found.count = mergeTeamLists(found.count);
       found.whole = whole && found.count < kListCapacity;
     }
+    if (found.whole && (found.count >= count || floor == kUnmasked)) return found.count;
     if (!found.whole && found.count < count) break;
-    sortList(found.count);
-    if (found.whole && (found.count >= count || floor == kUnmasked))
-      return smaller(count, found.count);
-    leaveTeam();
-    floor = found.whole ? kUnmasked : workspace().list[count - 1];
+    if (found.whole) {
+      floor = sampleForBest<Reader>(view, top, aim += aim / 2);
+    } else {
+      leaveTeam();
+      floor = cutList(found.count, floor, top, count);
+    }
     __syncthreads();
   }
   leaveTeam();
   floor = cutByCount<Reader>(view, top, count);
   return listBins<Reader>(view, Bins::byDistance(top, floor), 0, kBins - 1);
+}
+
+/// As `listBestQuickly`, for any count that the list holds.
+template <class Reader>
+__device__ __noinline__ int listBest(View view, float top, int count) {
+  const int found = collectBest<Reader>(view, top, count);
+  if (found > kThreads) {
+    const Rank floor = cutList(found, kUnmasked, top, count);
+    return holdList(found).sortInto(workspace().list, floor);
+  }
+  sortShortList(workspace().list, found);
+  return smaller(count, found);
 }
 
 }  // namespace tokendraw::kernels::cuda

@@ -5,7 +5,7 @@
 // The row's top is not known yet, so scores here are in the units of logits: z - T ln(clock).
 #pragma once
 
-#include "kernels/draw/cuda/tiles.cuh"
+#include "kernels/draw/cuda/group.cuh"
 
 namespace tokendraw::kernels::cuda {
 
@@ -22,19 +22,26 @@ class EarlyRace {
   TD_SHARED explicit EarlyRace(const Reader& reader)
       : reader_(reader), temperature_(workspace().plan.sampling.temperature) {}
 
+  /// In a flat row the winner nearly always has its tile's earliest clock. So the best score among
+  /// those tokens, one for each lane, rules out most tiles.
+  TD_SHARED void scout(int own_tile, RoughTileClock own_clock) {
+    const int token = own_tile * kTileSize + static_cast<int>(own_clock.bits % kTileSize);
+    scouted_clock_ = token < reader_.row().vocab_size ? own_clock.earliest() : kInfinity;
+    const auto* logits = static_cast<const typename Reader::Logit*>(reader_.row().logits);
+    scouted_ = logits[smaller(token, reader_.row().vocab_size - 1)];
+  }
+
   /// Races the tile of one lane.
   TD_SHARED void enter(int own_tile, RoughTileClock own_clock, int lane) {
     const int group = groupOfLane(__shfl_sync(kAllLanes, own_tile, lane));
     const RoughTileClock tile_clock{__shfl_sync(kAllLanes, own_clock.bits, lane)};
     const auto loaded = reader_.template load<1>({group});
     const int first = group * kPerLane;
-    const Clocks& clocks = workspace().plan.clocks;
-    const PhiloxWords random[] = {clocks.tokenWords(first), clocks.tokenWords(first + 4)};
+    const Values clocks = clocksOfGroup(workspace().plan.clocks, tile_clock, first);
     const Values values = reader_.valuesOf(loaded, {group}).at[0];
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i) {
-      const float score =
-          scoreOf(values.at[i], tile_clock.of(first + i, random[i / 4].words[i % 4]));
+      const float score = scoreOf(values.at[i], clocks.at[i]);
       own_.rival = maxOrNan(own_.rival, fminf(own_.score, score));
       own_.token = score > own_.score ? first + i : own_.token;
       own_.score = maxOrNan(own_.score, score);
@@ -75,7 +82,7 @@ class EarlyRace {
   /// The first block holds the cluster's best. It is only a hint: a tile that is left out still
   /// counts as a rival, by its bound.
   TD_SHARED void share() {
-    own_key_ = WarpMax{}(keyOf(own_.score));
+    own_key_ = WarpMax{}(keyOf(fmaxf(own_.score, scoreOf(widen(scouted_), scouted_clock_))));
     if (laneIndex() == 0)
       shared_key_ = atomicMax(&inBlock(workspace().best_score_key, 0), own_key_);
   }
@@ -87,6 +94,8 @@ class EarlyRace {
 
   Reader reader_;
   float temperature_;
+  typename Reader::Logit scouted_ = {};
+  float scouted_clock_ = kInfinity;
   uint32_t own_key_ = 0;
   uint32_t shared_key_ = 0;  ///< In lane 0.
   WarpReport own_{0, 0, -kInfinity, -kInfinity};

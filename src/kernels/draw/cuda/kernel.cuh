@@ -1,21 +1,12 @@
 // The whole draw in one kernel: a cluster of blocks reads a row, and its team decides it.
 #pragma once
 
-#include <cuda_pipeline_primitives.h>
-
 #include "kernels/draw/cuda/launch.h"
-#include "kernels/draw/cuda/row.cuh"
+#include "kernels/draw/cuda/narrowing.cuh"
+#include "kernels/draw/cuda/opening.cuh"
 #include "kernels/draw/cuda/summarise.cuh"
 
 namespace tokendraw::kernels::cuda {
-
-TD_SHARED void mergeBans() {
-  RowPlan& plan = workspace().plan;
-  plan.bans.merge<ClusterWorkers>(plan.edits.mask, workspace().row.vocab_size);
-  if (threadIndex() == 0) plan.edits.mask = plan.bans.merged_mask;
-  __syncthreads();
-  Stopwatch::lap(Stage::kBans);
-}
 
 /// The end of any row that the quick path does not finish. A value that lives across a call costs
 /// the caller its register, so all calls are made from here, after the quick path is over.
@@ -50,42 +41,6 @@ TD_SHARED void keepJob(const Job& job) {
     workspace().job[word] = reinterpret_cast<const uint64_t*>(&job)[word];
 }
 
-/// Starts the loads of the logits, and opens the row while they are on their way.
-template <class Job, class Pass>
-TD_SHARED void startRow(const Job& job, int row, Pass& pass) {
-  if constexpr (Job::kEdits) {
-    pass.start();
-    job.template open<BlockWorkers>(row, workspace().plan);
-  } else {
-    // Loads return in order. Unlike plain ones, these copies are sure to go out before the logits'.
-    __shared__ uint64_t bits[2];
-    const auto fetch = [&](const auto& column, uint64_t& to) {
-      if (column.each == nullptr) return;
-      if (column.wide())
-        return __pipeline_memcpy_async(&to, static_cast<const uint64_t*>(column.each) + row, 8);
-      __pipeline_memcpy_async(&to, static_cast<const uint32_t*>(column.each) + row, 4);
-    };
-    if (threadIndex() == 0) {
-      fetch(job.seed, bits[0]);
-      fetch(job.position, bits[1]);
-      __pipeline_commit();
-    }
-    pass.start();
-    if (threadIndex() != 0) return;
-    __pipeline_wait_prior(0);
-    job.open(row, job.seed.fromBits(bits[0]), job.position.fromBits(bits[1]), workspace().plan);
-  }
-}
-
-template <class Job>
-TD_SHARED void deriveNeeds() {
-  Workspace& space = workspace();
-  Needs needs(space.plan, Job::kEdits && space.plan.edited());
-  if (Job::kEdits && space.plan.handover != Handover::kNone) needs.addHandover(space.plan);
-  space.needs = needs;
-  space.team_size = needs.any(Needs::kWideLooks) ? clusterSize() : 1;
-}
-
 template <class Logit, bool kAligned, class Job>
 __global__ void __launch_bounds__(kThreads, 2)
     drawRows(const __grid_constant__ Job job, Timeline* timelines) {
@@ -99,8 +54,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   StreamingPass<RowReader> pass(shape);
   if (threadIndex() == 0) {
     space.start(shape);
-    job.prepare(row, plan);
-    if (job.preparedFully()) deriveNeeds<Job>();
+    prepareRow(job, row, shape);
   }
   keepJob(job);
   space.mailbox.awaitOpen();
@@ -108,11 +62,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   awaitPreviousKernel();
   Stopwatch::start();
 
-  startRow(job, row, pass);
-  if (threadIndex() == 0 && !job.preparedFully()) deriveNeeds<Job>();
-  __syncthreads();
-
-  Stopwatch::lap(Stage::kOpen);
+  openRow<BlockWorkers>(job, row, [&] { pass.start(); });
   const Needs needs = space.needs;
   using Compact = typename RowReader::Compact;
   if (plan.status != Status::kRunning) {
@@ -120,7 +70,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     clusterSync();
     return finishRow<Compact, Job>(kNoToken, {});
   }
-  if (Job::kEdits && needs.any(Needs::kEdits) && plan.bans.any()) mergeBans();
+  if (Job::kEdits && needs.any(Needs::kEdits)) mergeBans<ClusterWorkers>();
   const bool early = racesEarly(needs);
   // So short a kernel would otherwise end before the next is ready.
   if (early && clusterSize() == kMaxClusterSize) letNextKernelStart();

@@ -14,7 +14,8 @@ namespace {
 /// As many blocks to a row as fill the device once, if the row has work for them.
 int clusterSizeFor(const LogitRows& logits, int multiprocessors) {
   const int fit = logits.rows > multiprocessors ? 1 : std::max(2, multiprocessors / logits.rows);
-  const int busy = tileCount(logits.vocab_size) / (2 * kWarps);
+  const int busy =
+      tileCount(logits.vocab_size) / (getenv("BUSY") ? atoi(getenv("BUSY")) : 2 * kWarps);
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(1, std::min(fit, busy)))));
 }
 

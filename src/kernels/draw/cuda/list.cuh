@@ -58,90 +58,31 @@ TD_SHARED void sortShortList(Rank* list, int count) {
   __syncthreads();
   if (at < count && (threadIndex() & (sharing - 1)) == 0) list[before] = own;
   __syncthreads();
-}
-
-/// A sample sort: some tokens split the rest into buckets, and each counts its way within its own.
-inline __device__ __noinline__ void sortLongList(int count) {
-  constexpr int kBuckets = 128;
-  Workspace& space = workspace();
-  Rank* list = space.list;
-  uint32_t* ends = space.bin_counts;
-  auto* splitters = reinterpret_cast<Rank*>(ends + kBuckets);
-  static_assert(kBuckets * sizeof *ends + kThreads * sizeof(Rank) <= sizeof space.bin_counts);
-  const bool owns_bucket = threadIndex() < kBuckets;
-  __syncthreads();
-  if (owns_bucket) {
-    ends[threadIndex()] = 0;
-    splitters[threadIndex()] = list[threadIndex() * count / kBuckets];
-  }
-  __syncthreads();
-  sortShortList(splitters, kBuckets);
-
-  Rank own[kListPerThread];
-  int bucket[kListPerThread];
-  int place[kListPerThread];
-  const auto for_own = [&](auto visit) {
-#pragma unroll
-    for (int n = 0; n < kListPerThread; ++n) {
-      if (n * kThreads + threadIndex() < count) visit(n);
-    }
-    __syncthreads();
-  };
-  for_own([&](int n) {
-    own[n] = list[n * kThreads + threadIndex()];
-    bucket[n] = 0;
-#pragma unroll
-    for (int step = kBuckets / 2; step > 0; step /= 2)
-      bucket[n] += splitters[bucket[n] + step - 1] > own[n] ? step : 0;
-    place[n] = static_cast<int>(atomicAdd(&ends[bucket[n]], 1));
-  });
-  const uint32_t size = owns_bucket ? ends[threadIndex()] : 0;
-  const uint32_t before = blockPrefix(size).before;
-  if (owns_bucket) ends[threadIndex()] = before + size;
-  __syncthreads();
-  for_own([&](int n) { list[ends[bucket[n]] - 1 - place[n]] = own[n]; });
-  for_own([&](int n) {
-    const auto end = static_cast<int>(ends[bucket[n]]);
-    place[n] = bucket[n] > 0 ? static_cast<int>(ends[bucket[n] - 1]) : 0;
-#pragma unroll 4
-    for (int i = place[n]; i < end; ++i) place[n] += list[i] > own[n] ? 1 : 0;
-  });
-  for_own([&](int n) { list[place[n]] = own[n]; });
-}
-
-TD_SHARED void sortList(int count) {
-  count <= kThreads ? sortShortList(workspace().list, count) : sortLongList(count);
   Stopwatch::lap(Stage::kSort);
 }
 
-/// The sorted list's tokens that reach `floor` and have less than `goalOf(total)` before them.
-/// One warp does a short list, where barriers would cost more than they share.
-template <bool kShort, class GoalOf>
-TD_SHARED Tally listPrefix(int count, Rank floor, Scale scale, GoalOf goal_of) {
+/// The tokens of a short, sorted list that top-p and a floor keep. One warp finds them, since
+/// barriers would cost more than they share.
+TD_SHARED Tally listPrefix(int count, Rank floor, Scale scale, float top_p) {
+  constexpr int kEach = kMaxListedTopK / kLanes;
   Workspace& space = workspace();
-  if (!kShort || warpIndex() == 0) {
-    const int each = divideUp(count, kShort ? kLanes : kThreads);
-    const int begin = threadIndex() * each;
-    const int end = smaller(begin + each, count);
+  if (warpIndex() == 0) {
+    Rank ranks[kEach];
+    Mass weights[kEach];
     Mass own = 0;
-#pragma unroll 2
-    for (int i = begin; i < end; ++i) own += scale.weight(valueOf(space.list[i]));
-    Prefix<Mass> prefix{};
-    if constexpr (kShort) {
-      const Mass through = warpPrefix(own);
-      prefix = {through - own, __shfl_sync(kAllLanes, through, kLanes - 1)};
-    } else {
-      prefix = blockPrefix(own);
+#pragma unroll
+    for (int n = 0; n < kEach; ++n) {
+      const int at = laneIndex() * kEach + n;
+      ranks[n] = at < count ? space.list[at] : rankOf(-kInfinity, 0);
+      own += weights[n] = scale.weight(valueOf(ranks[n]));
     }
-    const Mass goal = goal_of(prefix.total);
-
-    Tally kept{begin, prefix.before};
-#pragma unroll 1
-    for (; kept.count < end && kept.mass < goal && space.list[kept.count] >= floor; ++kept.count) {
-      kept.mass += scale.weight(valueOf(space.list[kept.count]));
+    const Mass goal = nucleusGoal(top_p, WarpSum{}(own));
+    Tally kept{laneIndex() * kEach, warpPrefix(own) - own};
+#pragma unroll
+    for (int n = 0; n < kEach; ++n) {
+      if (kept.mass < goal && ranks[n] >= floor) kept = {kept.count + 1, kept.mass + weights[n]};
     }
-    const uint32_t keeper = kept.count > begin ? threadIndex() : 0;
-    if (threadIndex() == static_cast<int>(kShort ? WarpMax{}(keeper) : blockMax(keeper)))
+    if (laneIndex() == highestBit(__ballot_sync(kAllLanes, kept.count > laneIndex() * kEach) | 1))
       space.kept = kept;
   }
   __syncthreads();

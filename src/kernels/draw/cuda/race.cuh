@@ -1,26 +1,25 @@
 // The race, over a row's tiles or over its list.
 #pragma once
 
+#include "kernels/draw/cuda/leader.cuh"
 #include "kernels/draw/cuda/look.cuh"
 #include "kernels/draw/short_list.h"
 
 namespace tokendraw::kernels::cuda {
-
-// A field has `size()` items, and `visit(i, enter)` calls `enter(value, token, rough_score)` for
-// the tokens of one.
 
 /// The first tokens of the sorted list.
 struct ListedField {
   Scale scale;
   int count;
 
-  TD_SHARED int size() const { return count; }
-
   template <class Enter>
-  TD_SHARED void visit(int i, Enter enter) const {
-    const Rank rank = workspace().list[i];
+  TD_SHARED void forOwn(Enter enter) const {
+    static_assert(kMaxListedTopK <= kThreads);
+    if (threadIndex() >= count) return;
+    const Rank rank = workspace().list[threadIndex()];
     enter(valueOf(rank), tokenOf(rank), listedScore(rank, scale, workspace().plan.clocks));
   }
+  TD_SHARED static void leave() {}
 };
 
 /// The tokens of a floor in the gathered groups, or in all if those overflowed. An item is half a
@@ -35,9 +34,13 @@ struct GroupField {
   TD_SHARED const RoughTileClock* tileClocks() const {
     return workspace().clocks(reader.row().tiles);
   }
-  TD_SHARED int size() const {
-    return 2 * (count > kGroupCapacity ? reader.row().tiles * kLanes : count);
+
+  template <class Enter>
+  TD_SHARED void forOwn(Enter enter) const {
+    const int items = 2 * (count > kGroupCapacity ? reader.row().tiles * kLanes : count);
+    TD_FOR (int i = threadIndex(); i < items; i += kThreads) visit(i, enter);
   }
+  TD_SHARED static void leave() { forgetGroups(); }
 
   template <class Enter>
   TD_SHARED void visit(int i, Enter enter) const {
@@ -58,76 +61,6 @@ struct GroupField {
     }
   }
 };
-
-struct Leader {
-  Rank rank;  ///< `kNoToken` if another's score is too close to tell.
-  float score;
-};
-
-/// A field's leader by rough scores. It forgets the groups.
-template <class Field>
-TD_SHARED Leader raceRoughly(const Field& field) {
-  float best = -kLargestFloat;
-  float second = -kLargestFloat;
-  float best_value = 0;
-  int best_token = 0;
-  const auto enter = [&](float value, int token, float score) {
-    second = fmaxf(second, fminf(best, score));
-    best_value = score > best ? value : best_value;
-    best_token = score > best ? token : best_token;
-    best = fmaxf(best, score);
-  };
-#pragma unroll 1
-  for (int i = threadIndex(); i < field.size(); i += kThreads) field.visit(i, enter);
-
-  // A score in fixed point above the thread's index makes one word, so one reduction finds both.
-  constexpr float kSteps = 0x1p17F;
-  constexpr float kOffset = 16;
-  constexpr auto kMargin = static_cast<uint32_t>(kScoreMargin * kSteps) + 1;
-  const auto steps = [](float score) {
-    return nearestUint32(fmaf(score, kSteps, kOffset * kSteps));
-  };
-  const uint32_t own = steps(best) * kThreads + threadIndex();
-  __shared__ uint32_t by_warp[kWarps];
-  const uint32_t leader = WarpMax{}(shareAmongWarps(WarpMax{}(own), by_warp));
-  const uint32_t leader_steps = leader / kThreads;
-  if (own == leader) workspace().leader = rankOf(best_value, best_token);
-  forgetGroups();
-  // A team's blocks list groups in different orders, so no index may decide this.
-  const bool close =
-      BlockWorkers::any(steps(own == leader ? second : best) + kMargin >= leader_steps);
-  Stopwatch::lap(Stage::kRace);
-  return {close ? kNoToken : workspace().leader,
-          static_cast<float>(leader_steps) / kSteps - kOffset};
-}
-
-/// The best of the threads' contenders, or `kNoToken`. `highest` reduces over those threads.
-template <class Highest>
-TD_SHARED Rank championOf(Contender own, const Clocks& clocks, float temperature, Highest highest) {
-  const float top_score = valueOfKey(highest(keyOf(own.score)));
-  Rank champion = kNoToken;
-  for (bool standing = own.rank != kNoToken && own.score >= top_score - kScoreMargin;;) {
-    standing = standing && own.rank != champion &&
-               (champion == kNoToken || winsExactly(own.rank, champion, clocks, temperature));
-    const Rank challenger = highest(standing ? own.rank : kNoToken);
-    if (challenger == kNoToken) return champion;
-    champion = challenger;
-  }
-}
-
-/// A field's winner, or `kNoToken` if no token has a chance.
-template <class Field>
-TD_SHARED Rank raceExactly(const Field& field, float temperature) {
-  const RowPlan& plan = workspace().plan;
-  Contender own;
-  const auto enter = [&](float value, int token, float score) {
-    if (score > -kInfinity) own.meet({rankOf(value, token), score}, plan.clocks, temperature);
-  };
-  for (int i = threadIndex(); i < field.size(); i += kThreads) field.visit(i, enter);
-  __syncthreads();
-  forgetGroups();
-  return championOf(own, plan.clocks, temperature, [](auto value) { return blockMax(value); });
-}
 
 /// The race over the tokens of a floor. Given a score to reach, it gathers the groups that their
 /// tile's earliest clock would carry that far, and only those get clocks of their own. It starts

@@ -14,7 +14,7 @@ struct GroupEdits {
 };
 
 TD_SHARED Values addSharedBias(Values values, int vocab_size, int group) {
-  const Edits& edits = workspace().plan.edits;
+  const Edits& edits = rowSpace().plan.edits;
   const Floats bias = edits.shared_bias;
   const int first = group * kPerLane;
   Values amounts{};
@@ -40,7 +40,7 @@ TD_SHARED Values addSharedBias(Values values, int vocab_size, int group) {
 }
 
 TD_SHARED Values applyMarks(Values values, int group, uint32_t codes) {
-  const Edits& edits = workspace().plan.edits;
+  const Edits& edits = rowSpace().plan.edits;
   const Penalties penalties = edits.penalties;
   uint32_t look_ups = TokenMarks::lookUpsIn(codes);
   codes &= ~(look_ups * TokenMarks::kLookUp);
@@ -68,11 +68,11 @@ TD_SHARED void applyMask(Values& values, uint32_t allowed) {
 
 template <bool kMayPivot>
 TD_SHARED Values applyEdits(Values values, int group, GroupEdits edits) {
-  if (workspace().plan.edits.shared_bias.data != nullptr)
-    values = addSharedBias(values, workspace().row.vocab_size, group);
+  if (rowSpace().plan.edits.shared_bias.data != nullptr)
+    values = addSharedBias(values, rowSpace().row.vocab_size, group);
   applyMask(values, edits.allowed);
   if (edits.codes == 0) return values;
-  const Pivot& pivot = workspace().plan.edits.pivot;
+  const Pivot& pivot = rowSpace().plan.edits.pivot;
   Values edited = values;
   if (kMayPivot && pivot.found) {
 #pragma unroll
@@ -117,7 +117,7 @@ class Reader {
 
   TD_SHARED Reader(const RowShape& row, View view) : row_(row) {
     if (!kEdits || view == View::kRaw) return;
-    const Edits& edits = workspace().plan.edits;
+    const Edits& edits = rowSpace().plan.edits;
     codes_ = edits.marks.codes;
     mask_ = reinterpret_cast<const uint8_t*>(edits.mask);
     biased_ = edits.shared_bias.data != nullptr;
@@ -167,7 +167,7 @@ class Reader {
   TD_SHARED void addPending(Several<GroupEdits, kCount>& edits,
                             const Several<int, kCount>& groups) const {
     if (!pending_) return;
-    const Ids pending = workspace().plan.edits.pending;
+    const Ids pending = rowSpace().plan.edits.pending;
 #pragma unroll 1
     for (int i = 0; i < pending.size; ++i) {
 #pragma unroll
@@ -255,9 +255,14 @@ class Reader {
     addPending(loaded.edits, groups);
 #pragma unroll
     for (int n = 0; n < kCount; ++n) {
-      values.at[n] = kEditing == Editing::kInline
-                         ? applyEdits<false>(values.at[n], groups.at[n], loaded.edits.at[n])
-                         : callEdits(values.at[n], groups.at[n], loaded.edits.at[n]);
+      const GroupEdits edits = loaded.edits.at[n];
+      if constexpr (kEditing == Editing::kInline) {
+        values.at[n] = applyEdits<false>(values.at[n], groups.at[n], edits);
+      } else if (biased_ || edits.codes != 0) {
+        values.at[n] = callEdits(values.at[n], groups.at[n], edits);
+      } else {
+        applyMask(values.at[n], edits.allowed);
+      }
     }
     return values;
   }

@@ -14,7 +14,7 @@ class QuickRow {
  public:
   static constexpr bool kQuick = true;
   static constexpr bool kSecondTry = false;
-  static constexpr bool kTokenOnly = false;
+  static constexpr bool kRacesLists = true;
   static constexpr float kSmallNucleus = 0.4F;
   static constexpr bool kEdits = Reader::kEdits;
 
@@ -64,10 +64,8 @@ class QuickRow {
     return listBestQuickly(reader(view), view, top, count);
   }
   TD_SHARED static Rank listed(int32_t i) { return workspace().list[i]; }
-  template <bool kShort = true>
   TD_SHARED static Tally trimList(int32_t count, Rank floor, Scale scale, float top_p) {
-    return listPrefix<kShort>(count, floor, scale,
-                              [&](Mass total) { return nucleusGoal(top_p, total); });
+    return listPrefix(count, floor, scale, top_p);
   }
   TD_SHARED static Rank raceList(int32_t count, Scale scale) {
     return raceRoughly(ListedField{scale, count}).rank;
@@ -164,9 +162,6 @@ struct FullRow : QuickRow<Reader> {
   TD_SHARED static int32_t list(View view, float top, int32_t count) {
     return listBest<Reader>(view, top, count);
   }
-  TD_SHARED static Tally trimList(int32_t count, Rank floor, Scale scale, float top_p) {
-    return Quick::template trimList<false>(count, floor, scale, top_p);
-  }
 
   TD_SHARED static Rank raceList(int32_t count, Scale scale) {
     const Rank winner = Quick::raceList(count, scale);
@@ -174,11 +169,5 @@ struct FullRow : QuickRow<Reader> {
     return raceExactly(ListedField{scale, count}, Quick::plan().sampling.temperature);
   }
 };
-
-template <class Reader>
-__device__ __noinline__ Choice chooseFully(Rank peak) {
-  FullRow<Reader> row;
-  return choose(row, row.plan().sampling, workspace().needs, peak);
-}
 
 }  // namespace tokendraw::kernels::cuda

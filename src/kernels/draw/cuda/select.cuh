@@ -1,18 +1,18 @@
 // Exact selection by count or by mass: a histogram finds the bin where the prefix ends, and that
-// bin is sorted, or split again if it is too large.
+// bin is listed and cut, or split again if it is too large.
 #pragma once
 
 #include "kernels/draw/cuda/bins.cuh"
+#include "kernels/draw/cuda/held.cuh"
 #include "kernels/draw/cuda/list.cuh"
 #include "kernels/draw/decide.h"
 
 namespace tokendraw::kernels::cuda {
 
-/// Sorts the tokens of a range of bins, which must fit, into the list. Returns their number.
+/// Lists the tokens of a range of bins, which must fit, in no order. Returns their number.
 template <class Reader>
 __device__ __noinline__ int listBins(View view, Bins bins, int first, int last) {
   Workspace& space = workspace();
-  Stopwatch::lap(Stage::kLocate);
   if (threadIndex() == 0) space.list_count = 0;
   __syncthreads();
   const auto visit = [&](float value, Rank rank) {
@@ -24,10 +24,8 @@ __device__ __noinline__ int listBins(View view, Bins bins, int first, int last) 
   const bool shared = lookAtTokens<Reader>(view, bins.floorOf(last), bins.ceilingOf(first), visit);
   __syncthreads();
   Stopwatch::lap(Stage::kCollect);
-  int count = smaller(space.list_count, kListCapacity);
-  if (shared) count = mergeTeamLists(count);
-  sortList(count);
-  return count;
+  const int count = smaller(space.list_count, kListCapacity);
+  return shared ? mergeTeamLists(count) : count;
 }
 
 /// Bins for just the tokens of one bin.
@@ -54,8 +52,8 @@ __device__ __noinline__ Rank cutWithin(View view, Bins bins, int count) {
     if (end.bin == kBins) return kNoToken;
     count -= static_cast<int>(end.before);
     if (workspace().bin_counts[end.bin] <= kListCapacity) {
-      listBins<Reader>(view, bins, end.bin, end.bin);
-      return workspace().list[count - 1];
+      return cutList(listBins<Reader>(view, bins, end.bin, end.bin), bins.floorOf(end.bin),
+                     valueOf(bins.ceilingOf(end.bin)), count);
     }
     bins = splitBin<Reader>(view, bins, end.bin);
   }
@@ -75,9 +73,9 @@ __device__ __noinline__ Cut cutByMass(Bins bins, Scale scale, Mass goal) {
     if (end.bin == kBins) return {bins.floor, before};
     if (space.bin_counts[end.bin] <= kListCapacity) {
       const int listed = listBins<Reader>(View::kProcessed, bins, end.bin, end.bin);
-      const Tally last =
-          listPrefix<false>(listed, 0, scale, [&](Mass) { return goal - before.mass; });
-      return {space.list[last.count - 1], {before.count + last.count, before.mass + last.mass}};
+      const Cut last = holdList(listed).cutByMass(
+          bins.floorOf(end.bin), valueOf(bins.ceilingOf(end.bin)), scale, goal - before.mass);
+      return {last.floor, {before.count + last.tally.count, before.mass + last.tally.mass}};
     }
     bins = splitBin<Reader>(View::kProcessed, bins, end.bin);
   }

@@ -4,6 +4,9 @@
 #include "kernels/draw/cuda/early_race.cuh"
 #include "kernels/draw/cuda/reader.cuh"
 
+#ifndef XFLAG
+#define XFLAG 3
+#endif
 namespace tokendraw::kernels::cuda {
 
 TD_SHARED uint32_t roughTileMass(const Values& values, Scale scale) {
@@ -233,6 +236,16 @@ class StreamingPass {
     }
   }
 
+  /// Keeps the memory busy while the warp races its first tile. A lane takes a line.
+  TD_SHARED void prefetchSecondTurn() const {
+    constexpr int kLinesPerTile = kLanes / (2 * kBatch);
+    const int token = tileAhead(2 * kBatch + laneIndex() / kLinesPerTile) * kTileSize +
+                      laneIndex() % kLinesPerTile * (kTileSize / kLinesPerTile);
+    if (token >= reader_.row().vocab_size) return;
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(
+        static_cast<const typename Reader::Logit*>(reader_.row().logits) + token));
+  }
+
   /// The whole pass of a row that races early. Returns whether this lane holds the report.
   TD_SHARED bool raceEarly(WarpReport& report) {
     constexpr int kTurn = 2 * kBatch;
@@ -246,7 +259,11 @@ class StreamingPass {
         own_clock = workspace().plan.clocks.roughTile(own_tile);
         sendClock(own_tile, own_clock);
       }
-      if (done == 0) race.enter(own_tile, own_clock, 0);
+      if (done == 0) {
+        if (XFLAG & 1) prefetchSecondTurn();
+        if (XFLAG & 2) race.scout(own_tile, own_clock);
+        race.enter(own_tile, own_clock, 0);
+      }
       const float maximum = summariseMaxima();
       const bool fresh = inRange(laneIndex() - done % kLanes, kTurn) && done + laneIndex() > 0;
       race.enterHopeful(own_tile, own_clock, fresh ? maximum : -kInfinity);

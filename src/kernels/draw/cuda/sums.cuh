@@ -1,49 +1,17 @@
 // The number and the mass of the tokens of a floor.
 #pragma once
 
+#include "kernels/draw/cuda/group.cuh"
 #include "kernels/draw/cuda/look.cuh"
 
 namespace tokendraw::kernels::cuda {
-
-// Of the admitted tokens of one group, which starts at `first`.
-
-TD_SHARED Mass roughMassOf(const Values& values, int first, Threshold threshold, Scale scale) {
-  float sum = 0;
-#pragma unroll
-  for (int i = 0; i < kPerLane; ++i) {
-    const float weight = roughExp2(scale.log2Weight(values.at[i]));
-    if (threshold.admits(values.at[i], first + i)) sum += weight;
-  }
-  return nearestUint64(sum * static_cast<float>(Mass{1} << kMassBits));
-}
-
-TD_SHARED void addToTally(Tally& tally, const Values& values, int first, Threshold threshold,
-                          Scale scale) {
-#pragma unroll
-  for (int i = 0; i < kPerLane; ++i) {
-    const Mass weight = scale.weight(values.at[i]);
-    if (threshold.admits(values.at[i], first + i)) {
-      ++tally.count;
-      tally.mass += weight;
-    }
-  }
-}
-
-/// What an exact summary of the warp's tile adds to the total.
-TD_SHARED Mass massOfTile(const Values& values, Scale scale) {
-  const float maximum = warpMaximum(values.maximum());
-  return scale.massOf({maximum, tileMass(values, {maximum, scale.factor})});
-}
 
 template <class Reader>
 __device__ __noinline__ int countFrom(View view, Rank floor) {
   const Threshold threshold(floor);
   uint32_t count = 0;
   const auto visit = [&](int first, const Values& values) {
-#pragma unroll
-    for (int i = 0; i < kPerLane; ++i) {
-      if (threshold.admits(values.at[i], first + i)) ++count;
-    }
+    count += countOf(values, Consecutive{first}, threshold);
   };
   const bool shared = lookFrom<Reader>(view, floor, visit);
   return static_cast<int>(reduceLook<WarpSum>(count, shared));
@@ -75,7 +43,7 @@ TD_SHARED Mass estimateMassFrom(Rank floor, Scale scale, Mass goal, Mass doubt) 
   for (bool first_stage = true;; first_stage = false) {
     Mass own = 0;
     const auto visit = [&](int first, const Values& values) {
-      own += roughMassOf(values, first, threshold, scale);
+      own += roughMassOf(values, Consecutive{first}, threshold, scale);
     };
     const auto included = [&](int tile) { return early(tile) == first_stage; };
     const bool shared = lookFrom<Reader, Reader::kBatch>(View::kProcessed, floor, visit, included);
@@ -106,7 +74,7 @@ __device__ __noinline__ Tally tallyFrom(Rank floor, Scale scale) {
   const Threshold threshold(floor);
   Tally own{};
   const auto visit = [&](int first, const Values& values) {
-    addToTally(own, values, first, threshold, scale);
+    addToTally(own, values, Consecutive{first}, threshold, scale);
   };
   const bool shared = lookFrom<Reader>(View::kProcessed, floor, visit);
   return {static_cast<int32_t>(reduceLook<WarpSum>(own.count, shared)),

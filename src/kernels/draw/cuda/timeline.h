@@ -24,7 +24,7 @@ enum class Stage : uint8_t {
   kRace,
   kSum,
   kBin,
-  kLocate,
+  kCut,
   kTeam,
   kReport,
   kClose,
@@ -32,7 +32,7 @@ enum class Stage : uint8_t {
 
 inline constexpr std::array kStageNames{"open",  "bans",   "pass",    "receive", "peak",   "pivot",
                                         "scout", "gather", "collect", "sort",    "trim",   "race",
-                                        "sum",   "bin",    "locate",  "team",    "report", "close"};
+                                        "sum",   "bin",    "cut",     "team",    "report", "close"};
 
 /// As the first thread of a row's first block saw it.
 struct Timeline {

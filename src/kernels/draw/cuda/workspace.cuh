@@ -50,22 +50,25 @@ struct Located {
   int bin;
 };
 
-struct alignas(16) Workspace {
+/// The part that the kernel for short rows has too.
+struct alignas(16) RowSpace {
   RowShape row;
   RowPlan plan;
   Draw draw;
-  uint64_t job[84];
   Needs needs;
   /// How many of the cluster's blocks stay to decide the row. All take the same steps, and they
   /// share the looks at many tiles.
   int team_size;
+};
+
+struct alignas(16) Workspace : RowSpace {
+  uint64_t job[84];
   int team_round;
   Mailbox mailbox;
 
   uint32_t best_score_key;  ///< See early_race.cuh.
   int list_count;
   int group_count;  ///< 0 except while groups are gathered.
-  Rank leader;
   Located located;
   Tally kept;
   uint64_t team_values[2][kMaxClusterSize];
@@ -90,17 +93,18 @@ struct alignas(16) Workspace {
   }
 
   TD_SHARED void start(const RowShape& shape) {
-    row = shape;
     team_round = group_count = 0;
     summaries()[shape.tiles] = {{-kInfinity, 0}, {-kInfinity, 0}};
     clocks(shape.tiles)[shape.tiles] = {bitsOf(1.0F)};
   }
 };
 
-TD_SHARED Workspace& workspace() {
+TD_SHARED RowSpace& rowSpace() {
   extern __shared__ uint4 dynamic_shared[];
-  return *reinterpret_cast<Workspace*>(dynamic_shared);
+  return *reinterpret_cast<RowSpace*>(dynamic_shared);
 }
+
+TD_SHARED Workspace& workspace() { return static_cast<Workspace&>(rowSpace()); }
 
 TD_SHARED float maximumOf(View view, int tile) {
   return workspace().summaries()[tile].of(view).maximum;

@@ -1,0 +1,68 @@
+// What a thread works out for the eight tokens that it has.
+#pragma once
+
+#include "kernels/draw/cuda/tiles.cuh"
+
+namespace tokendraw::kernels::cuda {
+
+struct Consecutive {
+  int first;
+  TD_SHARED int operator[](int i) const { return first + i; }
+};
+
+struct Scattered {
+  int at[kPerLane];
+  TD_SHARED int operator[](int i) const { return at[i]; }
+};
+
+/// Rough clocks, for the group that starts at `first`.
+TD_SHARED Values clocksOfGroup(const Clocks& clocks, RoughTileClock of_tile, int first) {
+  const PhiloxWords random[] = {clocks.tokenWords(first), clocks.tokenWords(first + 4)};
+  Values made;
+#pragma unroll
+  for (int i = 0; i < kPerLane; ++i) made.at[i] = of_tile.of(first + i, random[i / 4].words[i % 4]);
+  return made;
+}
+
+// Of the tokens that a threshold admits.
+
+template <class Tokens>
+TD_SHARED uint32_t countOf(const Values& values, const Tokens& tokens, Threshold threshold) {
+  uint32_t count = 0;
+#pragma unroll
+  for (int i = 0; i < kPerLane; ++i) count += threshold.admits(values.at[i], tokens[i]) ? 1 : 0;
+  return count;
+}
+
+template <class Tokens>
+TD_SHARED Mass roughMassOf(const Values& values, const Tokens& tokens, Threshold threshold,
+                           Scale scale) {
+  float sum = 0;
+#pragma unroll
+  for (int i = 0; i < kPerLane; ++i) {
+    const float weight = roughExp2(scale.log2Weight(values.at[i]));
+    if (threshold.admits(values.at[i], tokens[i])) sum += weight;
+  }
+  return nearestUint64(sum * static_cast<float>(Mass{1} << kMassBits));
+}
+
+template <class Tokens>
+TD_SHARED void addToTally(Tally& tally, const Values& values, const Tokens& tokens,
+                          Threshold threshold, Scale scale) {
+#pragma unroll
+  for (int i = 0; i < kPerLane; ++i) {
+    const Mass weight = scale.weight(values.at[i]);
+    if (threshold.admits(values.at[i], tokens[i])) {
+      ++tally.count;
+      tally.mass += weight;
+    }
+  }
+}
+
+/// What an exact summary of the warp's tile adds to the total.
+TD_SHARED Mass massOfTile(const Values& values, Scale scale) {
+  const float maximum = warpMaximum(values.maximum());
+  return scale.massOf({maximum, tileMass(values, {maximum, scale.factor})});
+}
+
+}  // namespace tokendraw::kernels::cuda
