@@ -12,8 +12,8 @@ inline constexpr int kLanes = 32;
 /// registers of each.
 inline constexpr int kThreads = 256;
 inline constexpr int kWarps = kThreads / kLanes;
-/// The kernel for short rows has blocks of any number of warps, up to this.
-inline constexpr int kMostWarps = 16;
+/// The kernels that give each tile a warp have blocks of any size up to this.
+inline constexpr int kMostWarps = kLanes;
 inline constexpr int kMostThreads = kMostWarps * kLanes;
 inline constexpr uint32_t kAllLanes = ~0U;
 
@@ -21,6 +21,15 @@ TD_SHARED int blockSize() { return static_cast<int>(blockDim.x); }
 TD_SHARED int threadIndex() { return static_cast<int>(threadIdx.x); }
 TD_SHARED int laneIndex() { return static_cast<int>(threadIdx.x % kLanes); }
 TD_SHARED int warpIndex() { return static_cast<int>(threadIdx.x / kLanes); }
+
+/// As `atomicAdd`, without the scan over the lanes that the compiler builds around that.
+TD_SHARED int addInShared(int& counter, int amount) {
+  int before;
+  asm volatile("atom.shared.add.u32 %0, [%1], %2;"
+               : "=r"(before)
+               : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(&counter))), "r"(amount));
+  return before;
+}
 
 struct WarpMax {
   TD_SHARED uint32_t operator()(uint32_t value) const {

@@ -56,6 +56,13 @@ struct Column {
 
   TD_SHARED bool wide() const { return type == DataType::kInt64 || type == DataType::kUint64; }
 
+  /// A load that nothing waits for before `fromBits`.
+  TD_SHARED uint64_t bitsAt(int64_t row) const {
+    if (each == nullptr) return 0;
+    return wide() ? static_cast<const uint64_t*>(each)[row]
+                  : static_cast<const uint32_t*>(each)[row];
+  }
+
   /// The value of an integer whose bytes are the first of `bits`.
   TD_SHARED T fromBits(uint64_t bits) const {
     const auto word = static_cast<uint32_t>(bits);
@@ -69,8 +76,7 @@ struct Column {
       return type == DataType::kFp32 ? static_cast<const float*>(each)[row]
                                      : static_cast<T>(static_cast<const double*>(each)[row]);
     } else {
-      return fromBits(wide() ? static_cast<const uint64_t*>(each)[row]
-                             : static_cast<const uint32_t*>(each)[row]);
+      return fromBits(bitsAt(row));
     }
   }
 };

@@ -31,8 +31,8 @@ if(TOKENDRAW_CUDA)
   target_sources(tokendraw_tests PRIVATE
     support/kernel_choice.cpp cuda_agreement_test.cpp cuda_soak_test.cpp cuda_stream_test.cpp)
   target_link_libraries(tokendraw_tests PRIVATE CUDA::cudart_static)
-  add_test(NAME cuda_without_short_rows COMMAND tokendraw_tests --gtest_filter=*/cuda:Cuda*-*AtScale*)
-  set_tests_properties(cuda_without_short_rows PROPERTIES ENVIRONMENT TOKENDRAW_NO_SHORT_ROWS=1)
+  add_test(NAME cuda_tile_kernel_only COMMAND tokendraw_tests --gtest_filter=*/cuda:Cuda*-*AtScale*)
+  set_tests_properties(cuda_tile_kernel_only PROPERTIES ENVIRONMENT TOKENDRAW_TILE_KERNEL_ONLY=1)
 endif()
 
 gtest_discover_tests(tokendraw_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)

@@ -20,10 +20,11 @@ class CudaAgreement : public OnGpu {
   void compareTemperatures(int32_t vocab_size, int32_t batch, int draws) {
     const auto [cpu_logits, gpu_logits] = freshLogits(vocab_size, batch);
     for (int draw = 0; draw < draws; ++draw) {
-      const SampleParams params{.vocab_size = vocab_size,
-                                .temperature = cases_.sampling(vocab_size).temperature,
-                                .seed = cases_.bits(),
-                                .position = draw};
+      const SampleParams params{
+          .vocab_size = vocab_size,
+          .temperature = draw == 1 ? 0 : cases_.sampling(vocab_size).temperature,
+          .seed = cases_.bits(),
+          .position = draw};
       ASSERT_EQ(gpu_.sampleTokens(gpu_logits, params), cpu_.sampleTokens(cpu_logits, params))
           << "V " << vocab_size << " batch " << batch << " T " << params.temperature.all;
     }
@@ -31,10 +32,36 @@ class CudaAgreement : public OnGpu {
 
   /// Draws from one random batch under `settings` sets of random parameters.
   void compare(int32_t vocab_size, int32_t batch, int settings) {
-    const auto [cpu_logits, gpu_logits] = freshLogits(vocab_size, batch);
+    compareOn(freshLogits(vocab_size, batch), vocab_size, batch, settings,
+              [&] { return cases_.sampling(vocab_size); });
+  }
+
+  /// Kept sets from a few hundred tokens to most of the row.
+  void compareFlat(int32_t vocab_size, int32_t batch, int settings) {
+    const Layout layout = cases_.layout();
+    Rows rows(batch, Row(vocab_size));
+    for (Row& row : rows) {
+      for (float& value : row)
+        value = rounded(cases_.uniform(-2, 2) + cases_.uniform(-1, 1), layout.type);
+    }
+    compareOn(
+        {cpu_.logits(rows, layout), gpu_.logits(rows, layout)}, vocab_size, batch, settings, [&] {
+          return Request{
+              .seed = cases_.bits(),
+              .temperature = cases_.uniform(0.4F, 1.5F),
+              .top_k = cases_.pick({0, 0, cases_.between(129, 1100)}),
+              .top_p = cases_.pick({cases_.uniform(0.01F, 0.1F), cases_.uniform(0.1F, 1), 1.0F}),
+              .min_p = cases_.pick({0.0F, 0.0F, cases_.uniform(0, 0.8F)})};
+        });
+  }
+
+  template <class MakeRequest>
+  void compareOn(const std::pair<Tensor, Tensor>& logits, int32_t vocab_size, int32_t batch,
+                 int settings, MakeRequest make_request) {
+    const auto& [cpu_logits, gpu_logits] = logits;
     for (int setting = 0; setting < settings && !HasFailure(); ++setting) {
       std::vector<Request> requests(batch);
-      for (Request& request : requests) request = cases_.sampling(vocab_size);
+      for (Request& request : requests) request = make_request();
       const SampleParams cpu_params = paramsOf(cpu_, requests, vocab_size);
       const SampleParams gpu_params = paramsOf(gpu_, requests, vocab_size);
       const int32_t top_width = cases_.pick({0, 0, 5, 5, 70, 1024}) % (vocab_size + 2);
@@ -83,10 +110,44 @@ TEST_F(CudaAgreement, ForShortRowsThatCannotBeDrawnFrom) {
       testing::ElementsAre(kNoCandidate, kRunning, kInvalidLogits, kInvalidLogits, kBadInput));
 }
 
-TEST_F(CudaAgreement, WithOnlyATemperature) { compareTemperatures(70001, 20, 3); }
+TEST_F(CudaAgreement, WithOnlyATemperature) {
+  for (const auto& [vocab_size, batch] :
+       {std::pair{1, 3}, {1000, 300}, {8190, 40}, {30001, 20}, {70001, 5}, {70001, 20}})
+    compareTemperatures(vocab_size, batch, 4);
+}
+
+TEST_F(CudaAgreement, WithOnlyATemperatureOnRowsThatCannotBeDrawnFrom) {
+  for (const size_t vocab_size : {300, 20000, 200000}) {
+    Rows rows(5, Row(vocab_size, -kInf));
+    rows[1].back() = rows[4].back() = 0;
+    rows[2].back() = kInf;
+    rows[3].back() = std::nanf("");
+    rows[3][1] = 1;
+    for (const float temperature : {0.0F, 1.0F}) {
+      const Tensor tokens = gpu_.put(Ids(rows.size(), -1));
+      const Tensor status = gpu_.put(std::vector(rows.size(), Status::kIdle));
+      sample(gpu_.logits(rows),
+             {.temperature = temperature, .seed = 1, .position = gpu_.put(Ids{0, 0, 0, 0, -1})},
+             {tokens, status});
+      EXPECT_THAT(toVector<int32_t>(tokens), testing::ElementsAre(0, vocab_size - 1, 0, 0, 0));
+      using enum Status;
+      EXPECT_THAT(
+          toVector<Status>(status),
+          testing::ElementsAre(kNoCandidate, kRunning, kInvalidLogits, kInvalidLogits, kBadInput));
+    }
+  }
+}
+
+TEST_F(CudaAgreement, OnFlatRowsWithEveryKindOfCut) { compareFlat(40000, 12, 1); }
+
+TEST_F(CudaAgreement, OnFlatRowsWithEveryKindOfCutAtScale) {
+  for (const int32_t vocab_size : {5000, 50257, 151936}) {
+    for (const int32_t batch : {4, 17, 64, 140}) compareFlat(vocab_size, batch, 400 / batch);
+  }
+}
 
 TEST_F(CudaAgreement, WithOnlyATemperatureAtScale) {
-  for (const int32_t vocab_size : {1000, 50257, 151936}) {
+  for (const int32_t vocab_size : {1000, 32000, 50257, 151936}) {
     for (const int32_t batch : {1, 8, 8, 8, 8, 8, 17, 40, 140})
       compareTemperatures(vocab_size, batch, 100);
   }

@@ -85,6 +85,9 @@ TD_SHARED Choice chooseFromList(Row& row, const Sampling& sampling, Needs needs,
 /// The log2 weight from which a tile counts towards `looksFlat`.
 inline constexpr float kNearTop = -6;
 
+/// Under this top-p, a quick row leaves a flat one to the second try.
+inline constexpr float kSmallNucleus = 0.75F;
+
 /// A cut that is not looked for: the tokens before a kept one measure less than `goal`.
 struct OpenCut {
   Mass goal = 0;  ///< 0 if there is none.
@@ -152,17 +155,13 @@ TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, 
   if (total > 0) {
     cut = {nucleusGoal(sampling.top_p, total), scale};
     kept.floor = larger(floor, nucleusSearchFloor(scale, total, cut.goal, row.vocabSize()));
-    // In a flat row, a small nucleus takes many races. A back end says when its cut is quicker.
-    if (wants_set || (sampling.top_p < Row::kSmallNucleus && row.looksFlat(scale))) {
-      if constexpr (Row::kQuick) {
-        return {};
-      } else {
-        if (sampling.top_k == 0 && !wants_set)
-          cut.goal = nucleusGoal(sampling.top_p, row.exactTotalMass(scale));
-        kept = row.cutByMass(kept.floor, scale, cut.goal);
-        total = kept.tally.mass;
-        cut = {};
-      }
+    if constexpr (Row::kQuick) {
+      // In a flat row, a small nucleus takes many races.
+      if (wants_set || (sampling.top_p < kSmallNucleus && row.looksFlat(scale))) return {};
+    } else if (wants_set) {
+      kept = row.cutByMass(kept.floor, scale, cut.goal);
+      total = kept.tally.mass;
+      cut = {};
     }
   }
   if (needs.any(Needs::kGiven)) return {peak, kept};
@@ -181,7 +180,7 @@ TD_SHARED Choice choose(Row& row, const Sampling& sampling, Needs needs, Rank pe
   Choice choice;
   if (!needs.any(Needs::kList) || !(Row::kRacesLists || needs.any(Needs::kListAlone))) {
     choice = chooseFromRow(row, sampling, needs, peak, scale, floor);
-    if (Row::kQuick || choice.winner != kNoToken) return choice;
+    if (Row::kQuick || !Row::kRacesLists || choice.winner != kNoToken) return choice;
   }
   if constexpr (Row::kRacesLists || Row::kEdits)
     choice = chooseFromList(row, sampling, needs, scale, floor);

@@ -32,13 +32,15 @@ struct OutputRows {
             .top_logprobs = top_logprobs != nullptr ? top_logprobs + offset : nullptr};
   }
 
+  TD_SHARED void writeToken(int32_t row, int32_t token, Status outcome) const {
+    put(tokens, row, token);
+    put(status, row, outcome);
+  }
+
   template <class Workers>
   TD_SHARED void write(int32_t row, const Draw& draw, Ending ending, float cum_logprob,
                        int32_t parent = 0) const {
-    if (Workers::index() == 0) {
-      put(tokens, row, draw.token);
-      put(status, row, ending.status);
-    }
+    if (Workers::index() == 0) writeToken(row, draw.token, ending.status);
     if (!beyond_status) return;
     if (Workers::index() == 0) {
       put(stop_words, row, ending.stop_word);

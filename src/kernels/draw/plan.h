@@ -66,6 +66,7 @@ struct Sampling {
 
   constexpr bool greedy() const { return temperature == 0 || top_k == 1 || top_p == 0; }
   constexpr bool hasMinP() const { return log_min_p > -kInfinity; }
+  constexpr bool filters() const { return top_k > 0 || top_p < 1 || hasMinP(); }
 };
 
 /// Up to this k, top-k lists its tokens at once.
@@ -185,8 +186,7 @@ class Needs {
         whole_row | (sampling.top_p < 1 ? kMass | kWideLooks : unfiltered);
     const uint32_t with_top_k = sampling.top_k <= kMaxListedTopK ? kList : whole_row | kWideLooks;
     flags_ = sampling.greedy() ? kGreedy : sampling.top_k == 0 ? without_top_k : with_top_k;
-    flags_ |= when(sampling.top_k > 0, kFilter) | when(sampling.top_p < 1, kFilter) |
-              when(sampling.hasMinP(), kFilter);
+    flags_ |= when(sampling.filters(), kFilter);
     flags_ |= when(edited, kEdits) | when(wants.raw(), kRaw | kReport) |
               when(wants.kept, kKept | kExactMass | kReport) |
               when(wants.tempered, kExactMass | kReport | when(sampling.temperature > 0, kMass)) |
@@ -202,6 +202,13 @@ class Needs {
     if (plan.handover != Handover::kList) return;
     flags_ |= kListAlone;
     if (!any(kGreedy) && plan.sampling.top_k > 0) flags_ = (flags_ | kList) & ~kTileClocks;
+  }
+
+  /// For code that has found `kReport` off: it lets the compiler drop what that rules out.
+  TD_SHARED Needs unreported() const {
+    Needs known;
+    known.flags_ = flags_ & ~(kKept | kGiven | kListAlone);
+    return known;
   }
 
   TD_SHARED bool only(uint32_t flags) const { return flags_ == flags; }

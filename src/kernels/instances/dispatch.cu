@@ -1,12 +1,13 @@
 #include "kernels/instances/jobs.h"
-#include "kernels/instances/short_rows.h"
+#include "kernels/instances/kernel_choice.h"
 
 namespace tokendraw::kernels {
 namespace {
 
 template <class Job>
 void drawByType(const Job& job, Stream stream) {
-  if (job.logits.vocab_size <= cuda::longest_short_row) return cuda::drawShort(job, stream);
+  if (job.logits.vocab_size <= cuda::kLongestShortRow && !cuda::tile_kernel_only)
+    return cuda::drawShort(job, stream);
   switch (job.logits.values.type) {
     case DataType::kBf16: return cuda::drawOnCuda<Bf16>(job, stream);
     case DataType::kFp16: return cuda::drawOnCuda<Fp16>(job, stream);
@@ -22,7 +23,9 @@ void drawWithEdits(const LogitRows& logits, const Job& job, const ShardRound& ro
 
 }  // namespace
 
-void launch(const SampleJob& job, Stream stream) { drawByType(job, stream); }
+void launch(const SampleJob& job, Stream stream) {
+  if (cuda::tile_kernel_only || !cuda::drawIfPlain(job, stream)) drawByType(job, stream);
+}
 void launch(const StepJob& job, Stream stream) { drawWithEdits(job.logits, job, {}, stream); }
 void launch(const BatchJob& job, Stream stream) { drawWithEdits(job.logits, job, {}, stream); }
 void launch(const SpeculationJob& job, Stream stream) {

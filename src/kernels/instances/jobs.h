@@ -1,4 +1,5 @@
-// The draw kernel is compiled for two jobs, in a file for each type of logits.
+// The draw kernels are compiled for two jobs, and the tile kernel in a file for each type of
+// logits.
 #pragma once
 
 #include "kernels/batch/batch_job.h"
@@ -51,6 +52,14 @@ namespace cuda {
 
 template <class Logit, class Job>
 void drawOnCuda(const Job& job, Stream stream);
+
+inline constexpr int32_t kLongestShortRow = 4096;
+
+template <class Job>
+void drawShort(const Job& job, Stream stream);
+
+/// Returns whether the job suited the kernel for tokens with no filter.
+bool drawIfPlain(const SampleJob& job, Stream stream);
 
 }  // namespace cuda
 }  // namespace tokendraw::kernels

@@ -3,7 +3,6 @@
 #include "kernels/draw/cuda/short_row.cuh"
 #include "kernels/draw/decide.h"
 #include "kernels/instances/jobs.h"
-#include "kernels/instances/short_rows.h"
 #include "kernels/task.cuh"
 
 namespace tokendraw::kernels::cuda {
@@ -13,11 +12,30 @@ struct TileWorkers : BlockWorkers {
   TD_SHARED static int32_t count() { return blockSize(); }
 };
 
+/// The end of any row that wants more than its token, or has a close race. It is apart so that the
+/// others have no call to give up registers for.
 template <class Job>
-__global__ void __launch_bounds__(kMostThreads, 2)
+__device__ __noinline__ void finishShortRow(LooseGroup group, DataType type) {
+  static_assert(kHandoverScratchBytes >= 2 * kMaxListedBest * sizeof(Rank));
+  __shared__ Rank list[kHandoverScratchBytes / sizeof(Rank)];
+  RowSpace& space = rowSpace();
+  const Needs needs = space.needs;
+  Draw draw{space.plan.status};
+  if (draw.status == Status::kRunning) {
+    ShortRow<Job::kEdits, true> loops(group, type, needs, list);
+    draw = report(loops, needs, loops.peak(View::kProcessed),
+                  [&](Rank peak) { return choose(loops, space.plan.sampling, needs, peak); });
+  }
+  if (threadIndex() == 0) space.draw = draw;
+  __syncthreads();
+  Stopwatch::lap(Stage::kReport);
+  closeRow<TileWorkers>(keptJob<Job>(), static_cast<int>(blockIdx.x), space.plan, space.draw, list);
+  Stopwatch::lap(Stage::kClose);
+}
+
+template <class Job>
+__global__ void __launch_bounds__(kLongestShortRow / kPerLane, 2)
     drawShortRows(const __grid_constant__ Job job, Timeline* timelines) {
-  static_assert(kHandoverScratchBytes >= kMaxListedBest * sizeof(Rank));
-  __shared__ Rank list[Job::kEdits ? kHandoverScratchBytes / sizeof(Rank) : kMaxListedBest];
   RowSpace& space = rowSpace();
   const RowPlan& plan = space.plan;
   const auto row = static_cast<int>(blockIdx.x);
@@ -30,29 +48,27 @@ __global__ void __launch_bounds__(kMostThreads, 2)
   Stopwatch::start();
 
   LooseGroup group;
-  openRow<TileWorkers>(job, row, [&] { group.load(logits, vocab_size); });
+  openRow<TileWorkers>(job, row, [&] { group.load(logits, vocab_size, threadIndex()); });
   const Needs needs = space.needs;
-  Draw draw{plan.status};
-  if (draw.status == Status::kRunning) {
-    if (Job::kEdits && needs.any(Needs::kEdits)) mergeBans<TileWorkers>();
-    ShortRow<Job::kEdits> loops(group, logits.type, needs, list);
-    draw = report(loops, needs, loops.peak(View::kProcessed),
-                  [&](Rank peak) { return choose(loops, plan.sampling, needs, peak); });
+  const bool running = plan.status == Status::kRunning;
+  if (Job::kEdits && running && needs.any(Needs::kEdits)) mergeBans<TileWorkers>();
+  Rank winner = kNoToken;
+  if (running && !needs.any(Needs::kReport)) {
+    ShortRow<Job::kEdits, false> loops(group, logits.type, needs, nullptr);
+    const Rank peak = loops.peak(View::kProcessed);
+    if (statusOfRow(valueOf(peak)) == Status::kRunning)
+      winner = choose(loops, plan.sampling, needs.unreported(), peak).winner;
   }
-  Stopwatch::lap(Stage::kReport);
-  if (Job::kEdits && plan.handover != Handover::kNone) {
-    if (threadIndex() == 0) space.draw = draw;
-    __syncthreads();
-    closeRow<TileWorkers>(job, row, plan, space.draw, list);
-  } else {
-    job.template close<TileWorkers>(row, plan, draw);
+  if (winner == kNoToken) {
+    keepJob(job);
+    group.load(logits, vocab_size, threadIndex());
+    return finishShortRow<Job>(group, logits.type);
   }
+  job.template close<TileWorkers>(row, plan, {Status::kRunning, tokenOf(winner)});
   Stopwatch::lap(Stage::kClose);
 }
 
 }  // namespace
-
-int32_t longest_short_row = kMostThreads * kPerLane;
 
 template <class Job>
 void drawShort(const Job& job, Stream stream) {

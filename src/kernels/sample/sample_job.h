@@ -39,13 +39,17 @@ struct SampleJob {
 
   TD_SHARED void open(int32_t row, uint64_t row_seed, int64_t row_position, RowPlan& plan) const {
     const bool valid = !more_per_row || readMore(row, plan);
-    plan.clocks = {row_seed + seed_step * row, static_cast<uint64_t>(row_position)};
+    plan.clocks = clocksOf(row, row_seed, row_position);
     plan.status = valid && row_position >= 0 ? Status::kRunning : Status::kBadInput;
   }
 
   template <class Workers>
   TD_SHARED void close(int32_t row, const RowPlan& /*plan*/, const Draw& draw) const {
     outputs.write<Workers>(row, draw, {draw.status}, draw.logprob);
+  }
+
+  TD_SHARED Clocks clocksOf(int32_t row, uint64_t row_seed, int64_t row_position) const {
+    return {row_seed + seed_step * row, static_cast<uint64_t>(row_position)};
   }
 
   TD_SHARED bool preparedFully() const { return !more_per_row; }

@@ -74,8 +74,13 @@ struct StepJob {
   TD_SHARED bool misplaced(int32_t entry, int32_t count) const {
     const int32_t slot = slots[entry];
     bool bad = !inRange(slot, store.slots);
-    TD_FOR (int32_t other = Workers::index(); other < count; other += Workers::count()) {
-      bad |= slots[other] == slot && other != entry;
+    // Several loads go out before the first is needed.
+    constexpr int32_t kAtOnce = 4;
+    TD_FOR (int32_t first = Workers::index(); first < count; first += kAtOnce * Workers::count()) {
+      for (int32_t n = 0; n < kAtOnce; ++n) {
+        const int32_t other = smaller(first + n * Workers::count(), count - 1);
+        bad |= slots[other] == slot && other != entry;
+      }
     }
     return bad;
   }

@@ -1,17 +1,17 @@
-// Most tests have small vocabularies. With TOKENDRAW_NO_SHORT_ROWS set, they reach the GPU kernel
-// that is meant for large ones.
+// Most tests have small vocabularies. With TOKENDRAW_TILE_KERNEL_ONLY set, they reach the GPU
+// kernel that is meant for large ones.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
 
-#include "kernels/instances/short_rows.h"
+#include "kernels/instances/kernel_choice.h"
 
 namespace tokendraw::test {
 namespace {
 
 class KernelChoice : public testing::Environment {
   void SetUp() override {
-    if (std::getenv("TOKENDRAW_NO_SHORT_ROWS") != nullptr) kernels::cuda::longest_short_row = 0;
+    kernels::cuda::tile_kernel_only = std::getenv("TOKENDRAW_TILE_KERNEL_ONLY") != nullptr;
   }
 };
 

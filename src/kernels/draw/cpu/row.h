@@ -12,7 +12,6 @@ class Row {
   static constexpr bool kQuick = false;
   static constexpr bool kSecondTry = false;
   static constexpr bool kRacesLists = true;
-  static constexpr float kSmallNucleus = 0;
   static constexpr bool kEdits = true;
 
   static size_t scratchBytes(int32_t vocab_size);

@@ -46,6 +46,21 @@ TD_SHARED Rank floorForBest(const Reader& reader, View view, float top, int coun
                                  : scoutForBest(reader, view, top, count));
 }
 
+/// The floor of the ties at the top up to the end of their first tile, if those are `count` or
+/// more. It spares a row of equal logits, as padding often is, several rounds.
+template <class Reader>
+TD_SHARED Rank floorOfTiedTop(const Reader& reader, View view, float top, int count) {
+  int tile = reader.row().tiles;
+  forOwnTiles(reader.row().tiles, [&](int own) {
+    if (maximumOf(view, own) == top) tile = smaller(tile, own);
+  });
+  tile = BlockWorkers::least(tile);
+  const Rank floor = rankOf(top, (tile + 1) * kTileSize - 1);
+  const uint32_t own =
+      countOf(reader.read(groupOfLane(tile)), Consecutive{firstTokenOfLane(tile)}, floor);
+  return static_cast<int>(WarpSum{}(own)) >= count ? floor : kNoToken;
+}
+
 /// A floor that about `count` tokens reach, from the maxima of an even sample of the groups.
 template <class Reader>
 __device__ __noinline__ Rank sampleForBest(View view, float top, int count) {
@@ -136,12 +151,15 @@ TD_SHARED void leaveTeam() {
 template <class Reader>
 __device__ __noinline__ int collectBest(View view, float top, int count) {
   constexpr int kMostTries = 5;
+  constexpr float kTiedSpread = 0x1p-8F;
   constexpr int kRoom = kListCapacity - kPerLane;
   const Reader reader(workspace().row, view);
   int aim = count + count / 5 + 200;
   __syncthreads();
   Rank floor = count <= kThreads ? floorForBest(reader, view, top, count)
                                  : sampleForBest<Reader>(view, top, aim);
+  if (count <= kTileSize && top - valueOf(floor) < kTiedSpread)
+    floor = larger(floor, floorOfTiedTop(reader, view, top, count));
 #pragma unroll 1
   for (int tries = 0; tries < kMostTries; ++tries) {
     const int shares = count > kThreads ? workspace().team_size : 1;

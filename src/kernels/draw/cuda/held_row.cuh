@@ -10,7 +10,7 @@ template <class Tokens, class Transform>
 struct HeldField {
   const Held<Tokens>& held;
   const Values& log2_clocks;
-  Threshold threshold;
+  Rank floor;
   Transform transform;
 
   template <class Enter>
@@ -18,7 +18,7 @@ struct HeldField {
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i) {
       const Entrant entrant = transform(held.values.at[i], held.tokens[i]);
-      const bool admitted = threshold.admits(held.values.at[i], held.tokens[i]);
+      const bool admitted = held.tokens.admits(floor, held.values, i);
       enter(entrant.value, held.tokens[i],
             admitted ? entrant.log2_weight - log2_clocks.at[i] : -kInfinity);
     }
@@ -26,14 +26,14 @@ struct HeldField {
   TD_SHARED static void leave() {}
 };
 
-/// The whole row's mass is left to the class that derives from this one.
-template <class Tokens>
+/// The whole row's mass is left to the class that derives from this one. Unless it `kSettles`, a
+/// close race gives `kNoToken`.
+template <class Tokens, bool kSettles>
 class HeldRow {
  public:
   static constexpr bool kQuick = false;
   static constexpr bool kSecondTry = false;
   static constexpr bool kRacesLists = false;
-  static constexpr float kSmallNucleus = 0;
 
   TD_SHARED static const RowPlan& plan() { return rowSpace().plan; }
   TD_SHARED static int32_t vocabSize() { return rowSpace().row.vocab_size; }
@@ -51,7 +51,7 @@ class HeldRow {
   TD_SHARED Tally tally(Rank floor, Scale scale) const { return held_.tally(floor, scale); }
 
   TD_SHARED Mass estimateMass(Rank floor, Scale scale, Mass /*goal*/, Mass /*doubt*/) const {
-    const Mass mass = blockSum(roughMassOf(held_.values, held_.tokens, Threshold(floor), scale));
+    const Mass mass = blockSum(roughMassOf(held_.values, held_.tokens, floor, scale));
     Stopwatch::lap(Stage::kSum);
     return mass;
   }
@@ -83,16 +83,16 @@ class HeldRow {
   template <class Transform>
   TD_SHARED Rank raceUnder(Rank floor, const Transform& transform) const {
     const Rank leader =
-        raceRoughly(HeldField<Tokens, Transform>{held_, log2_clocks_, Threshold(floor), transform})
-            .rank;
-    return leader != kNoToken ? leader : raceClosely(held_, log2_clocks_, floor, transform);
+        raceRoughly(HeldField<Tokens, Transform>{held_, log2_clocks_, floor, transform}).rank;
+    return leader != kNoToken || !kSettles ? leader
+                                           : raceClosely(held_, log2_clocks_, floor, transform);
   }
 
   template <class Transform>
   static __device__ __noinline__ Rank raceClosely(Held<Tokens> held, Values log2_clocks, Rank floor,
                                                   Transform transform) {
-    return raceExactly(HeldField<Tokens, Transform>{held, log2_clocks, Threshold(floor), transform},
-                       Transform::temperature(plan().sampling.temperature));
+    return raceExactly(HeldField<Tokens, Transform>{held, log2_clocks, floor, transform},
+                       plan().clocks, Transform::temperature(plan().sampling.temperature));
   }
 
   Values log2_clocks_ = {};

@@ -27,18 +27,8 @@ __device__ __noinline__ void finishRow(Rank peak, Choice choice) {
   __syncthreads();
   Stopwatch::lap(Stage::kReport);
   static_assert(sizeof space.list >= kHandoverScratchBytes);
-  closeRow<BlockWorkers>(*reinterpret_cast<const Job*>(space.job), clusterIndex(), space.plan,
-                         space.draw, space.list);
+  closeRow<BlockWorkers>(keptJob<Job>(), clusterIndex(), space.plan, space.draw, space.list);
   Stopwatch::lap(Stage::kClose);
-}
-
-/// A function that is not inlined would read the kernel's argument as slowly as global memory.
-template <class Job>
-TD_SHARED void keepJob(const Job& job) {
-  static_assert(sizeof job <= sizeof Workspace::job && sizeof job % sizeof(uint64_t) == 0);
-  const auto word = static_cast<size_t>(kThreads - 1 - threadIndex());
-  if (word < sizeof job / sizeof(uint64_t))
-    workspace().job[word] = reinterpret_cast<const uint64_t*>(&job)[word];
 }
 
 template <class Logit, bool kAligned, class Job>
@@ -105,9 +95,12 @@ __global__ void __launch_bounds__(kThreads, 2)
 
 template <class Logit, bool kAligned, class Job>
 void launchKernel(const Job& job, Stream stream) {
-  static DrawLauncher launcher(reinterpret_cast<const void*>(&drawRows<Logit, kAligned, Job>));
-  launcher.launch(&job, kTimelines ? timelinesFor(job.logits.rows, stream) : nullptr, job.logits,
-                  Workspace::bytes(job.logits.vocab_size), stream);
+  static ClusterLauncher launcher(reinterpret_cast<const void*>(&drawRows<Logit, kAligned, Job>));
+  const auto& limits = launcher.limits();
+  const Timeline* timelines = kTimelines ? timelinesFor(job.logits.rows, stream) : nullptr;
+  launcher.launch(limits,
+                  layoutForTiles(limits, job.logits, Workspace::bytes(job.logits.vocab_size)),
+                  stream, &job, static_cast<const void*>(&timelines));
 }
 
 template <class Logit, class Job>

@@ -3,34 +3,47 @@
 #include <array>
 #include <mutex>
 
-#include "kernels/draw/cuda/timeline.h"
 #include "kernels/draw/plan.h"
 #include "tokendraw/device.h"
 
 namespace tokendraw::kernels::cuda {
 
-/// Launches one instance of the draw kernel, in clusters sized for the batch and the device.
-class DrawLauncher {
+/// Launches one kernel that gives each row a cluster of blocks.
+class ClusterLauncher {
  public:
-  explicit DrawLauncher(const void* kernel) : kernel_(kernel) {}
-
-  void launch(const void* job, Timeline* timelines, const LogitRows& logits, size_t shared_bytes,
-              Stream stream);
-
- private:
   struct Limits {
-    std::once_flag measured;
     int multiprocessors = 0;
     int shared_bytes = 0;
     int cluster_size = 1;
     bool hopper = false;
   };
 
-  const Limits& limitsOfCurrentDevice();
+  struct Layout {
+    int32_t rows;
+    int32_t cluster_size;
+    int32_t threads;
+    size_t shared_bytes = 0;
+  };
 
+  explicit ClusterLauncher(const void* kernel) : kernel_(kernel) {}
+
+  /// Of the current device.
+  const Limits& limits();
+
+  /// The kernel takes a job and, perhaps, one more argument.
+  void launch(const Limits& limits, const Layout& layout, Stream stream, const void* job,
+              const void* other = nullptr) const;
+
+ private:
   static constexpr int kMaxDevices = 64;
   const void* kernel_;
+  std::array<std::once_flag, kMaxDevices> measured_;
   std::array<Limits, kMaxDevices> limits_;
 };
+
+/// As many blocks of the tile kernel to a row as fill the device once, if the row has work for
+/// them.
+ClusterLauncher::Layout layoutForTiles(const ClusterLauncher::Limits& limits,
+                                       const LogitRows& logits, size_t shared_bytes);
 
 }  // namespace tokendraw::kernels::cuda

@@ -29,7 +29,7 @@ TD_SHARED Leader raceRoughly(const Field& field) {
   field.forOwn(enter);
 
   // A score in fixed point above the thread's index makes one word, so one reduction finds both.
-  constexpr float kSteps = 0x1p16F;
+  constexpr float kSteps = 0x1p15F;
   constexpr float kOffset = 16;
   constexpr auto kMargin = static_cast<uint32_t>(kScoreMargin * kSteps) + 1;
   const auto steps = [](float score) {
@@ -49,6 +49,20 @@ TD_SHARED Leader raceRoughly(const Field& field) {
   return {close ? kNoToken : rank, static_cast<float>(leader_steps) / kSteps - kOffset};
 }
 
+/// The best of the blocks' leaders. Its rank has the token but not the value.
+TD_SHARED Leader leaderOfTeam(Leader own) {
+  struct Best {
+    TD_SHARED uint64_t operator()(uint64_t entry) const {
+      const uint64_t best = WarpMax{}(entry);
+      const bool near = entry != 0 && valueOf(entry) >= valueOf(best) - 2 * kScoreMargin;
+      return __popc(__ballot_sync(kAllLanes, near)) == 1 ? best : best >> 32 << 32;
+    }
+  };
+  const uint64_t best =
+      acrossTeam<Best>(uint64_t{keyOf(own.score)} << 32 | static_cast<uint32_t>(own.rank));
+  return {static_cast<uint32_t>(best), valueOf(best)};
+}
+
 /// The best of the threads' contenders, or `kNoToken`.
 TD_SHARED Rank championOf(Contender own, const Clocks& clocks, float temperature) {
   const float top_score = valueOfKey(blockMax(keyOf(own.score)));
@@ -64,16 +78,15 @@ TD_SHARED Rank championOf(Contender own, const Clocks& clocks, float temperature
 
 /// A field's winner, or `kNoToken` if no token has a chance.
 template <class Field>
-TD_SHARED Rank raceExactly(const Field& field, float temperature) {
-  const RowPlan& plan = rowSpace().plan;
+TD_SHARED Rank raceExactly(const Field& field, const Clocks& clocks, float temperature) {
   Contender own;
   const auto enter = [&](float value, int token, float score) {
-    if (score > -kInfinity) own.meet({rankOf(value, token), score}, plan.clocks, temperature);
+    if (score > -kInfinity) own.meet({rankOf(value, token), score}, clocks, temperature);
   };
   field.forOwn(enter);
   __syncthreads();
   field.leave();
-  return championOf(own, plan.clocks, temperature);
+  return championOf(own, clocks, temperature);
 }
 
 }  // namespace tokendraw::kernels::cuda

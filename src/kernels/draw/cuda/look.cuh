@@ -99,14 +99,7 @@ TD_SHARED int gatherGroups(const Reader& reader, int most_tiles, Wanted wanted, 
         place[n] = count + __popc(lanes & lower_lanes);
         count += __popc(lanes);
       }
-      int begin = 0;
-      if (laneIndex() == 0) {
-        // Not atomicAdd, around which the compiler builds a scan for the other lanes.
-        asm volatile("atom.shared.add.u32 %0, [%1], %2;"
-                     : "=r"(begin)
-                     : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(&space.group_count))),
-                       "r"(count));
-      }
+      int begin = laneIndex() == 0 ? addInShared(space.group_count, count) : 0;
       begin = __shfl_sync(kAllLanes, begin, 0);
 #pragma unroll
       for (int n = 0; n < kBatch; ++n) {

@@ -8,7 +8,7 @@
 namespace tokendraw::kernels::cuda {
 
 template <class Reader>
-class BestOfRow : public HeldRow<Scattered> {
+class BestOfRow : public HeldRow<Scattered, true> {
  public:
   static constexpr bool kEdits = false;
 
@@ -45,25 +45,39 @@ TD_SHARED bool bestMayReach(int count, Scale scale, Mass goal) {
          static_cast<float>(blockSum(maxima)) * static_cast<float>(count);
 }
 
-/// Gives `kNoToken` unless the kept set is found among the best.
+/// Gives `kNoToken` if the best `count` fall short of the nucleus. `total` is 0 with top-k.
 template <class Reader>
-__device__ __noinline__ Choice chooseAmongBest(Rank peak) {
-  constexpr int kBestForNucleus = 1200;
-  const FullRow<Reader> row;
-  const Sampling& sampling = row.plan().sampling;
+__device__ __noinline__ Choice chooseAmongBest(Rank peak, int count, Mass total) {
+  const Sampling& sampling = workspace().plan.sampling;
   const Scale scale{valueOf(peak), sampling.factor};
-  OpenCut cut;
-  Mass total = 0;
-  if (sampling.top_k == 0) {
-    if (!row.looksFlat(scale)) return {};
-    total = row.totalMass(View::kProcessed, scale);
-    cut = {nucleusGoal(sampling.top_p, total), scale};
-    if (!bestMayReach(kBestForNucleus, scale, cut.goal)) return {};
-  }
-  const int count = sampling.top_k > 0 ? sampling.top_k : kBestForNucleus;
   const BestOfRow<Reader> best(collectBest<Reader>(View::kProcessed, scale.top, count), total);
+  const OpenCut cut{nucleusGoal(sampling.top_p, total), scale};
   if (total > 0 && best.estimateMass(kUnmasked, scale, 0, 0) < cut.goal + cut.doubt()) return {};
   return choose(best, sampling, workspace().needs, peak);
+}
+
+/// A flat row's small nucleus would take many races from far below. Gives `kNoToken` if it finds
+/// no floor near it.
+template <class Reader>
+__device__ __noinline__ Choice chooseNearNucleus(Rank peak) {
+  constexpr int kBestForNucleus = 1200;
+  FullRow<Reader> row;
+  const Sampling& sampling = row.plan().sampling;
+  const Scale scale{valueOf(peak), sampling.factor};
+  if (!row.looksFlat(scale)) return {};
+  const Mass total = row.totalMass(View::kProcessed, scale);
+  const OpenCut cut{nucleusGoal(sampling.top_p, total), scale};
+  if (bestMayReach(kBestForNucleus, scale, cut.goal)) {
+    const Choice choice = chooseAmongBest<Reader>(peak, kBestForNucleus, total);
+    if (choice.winner != kNoToken) return choice;
+  }
+  if (workspace().needs.any(Needs::kKept | Needs::kGiven)) return {};
+  const Rank guess = guessFloor<Reader>(scale, total - cut.goal);
+  const Mass mass = row.estimateMass(guess, scale, cut.goal, cut.doubt());
+  if (mass < cut.goal + cut.doubt()) return {};
+  const Rank floor = minPFloor(scale.top, sampling);
+  return {
+      raceWithin(row, sampling, peak, scale, larger(floor, guess), cut, floor > guess ? 0 : mass)};
 }
 
 template <class Reader>
@@ -75,13 +89,14 @@ __device__ __noinline__ Choice chooseFromAll(Rank peak) {
 template <class Reader>
 TD_SHARED Choice chooseFully(Rank peak) {
   const Sampling& sampling = workspace().plan.sampling;
-  const bool narrow = sampling.top_k > 0 ? sampling.top_k <= kMaxListedBest
-                                         : sampling.top_p < FullRow<Reader>::kSmallNucleus;
-  if (narrow && !workspace().needs.any(Needs::kGreedy | Needs::kList)) {
-    const Choice choice = chooseAmongBest<Reader>(peak);
-    if (choice.winner != kNoToken) return choice;
+  Choice choice;
+  if (!workspace().needs.any(Needs::kGreedy | Needs::kList)) {
+    if (sampling.top_k == 0 && sampling.top_p < kSmallNucleus)
+      choice = chooseNearNucleus<Reader>(peak);
+    if (sampling.top_k > 0 && sampling.top_k <= kMaxListedBest)
+      choice = chooseAmongBest<Reader>(peak, sampling.top_k, 0);
   }
-  return chooseFromAll<Reader>(peak);
+  return choice.winner != kNoToken ? choice : chooseFromAll<Reader>(peak);
 }
 
 }  // namespace tokendraw::kernels::cuda

@@ -1,4 +1,4 @@
-// What both draw kernels do before they look at a logit.
+// What the kernels that follow a plan do before they look at a logit.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>
@@ -6,6 +6,20 @@
 #include "kernels/draw/cuda/workspace.cuh"
 
 namespace tokendraw::kernels::cuda {
+
+/// A function that is not inlined would read the kernel's argument as slowly as global memory.
+template <class Job>
+TD_SHARED void keepJob(const Job& job) {
+  constexpr int kWords = sizeof job / sizeof(uint64_t);
+  static_assert(sizeof job <= sizeof RowSpace::job && sizeof job % sizeof(uint64_t) == 0);
+  TD_FOR (int word = blockSize() - 1 - threadIndex(); word < kWords; word += blockSize())
+    rowSpace().job[word] = reinterpret_cast<const uint64_t*>(&job)[word];
+}
+
+template <class Job>
+TD_SHARED const Job& keptJob() {
+  return *reinterpret_cast<const Job*>(rowSpace().job);
+}
 
 template <class Job>
 TD_SHARED void deriveNeeds() {

@@ -76,8 +76,7 @@ class TileRace {
   TD_SHARED Rank runRoughly(Mass mass) {
     constexpr int kMostTilesIfPeaked = 12;
     constexpr int kMostGroupsUnscouted = 2 * kThreads;
-    constexpr float kRetreat = 1.25F;
-    float needed = kPeakedGuess + fmaxf(roughLog2(static_cast<float>(mass)) - kMassBits, 0);
+    float needed = guessFor(mass);
     for (bool first = true;; first = false) {
       gather(needed, first && mass == 0 ? kMostTilesIfPeaked : kLargestInt);
       const bool scouts = first && !inRange(field_.count, kMostGroupsUnscouted);
@@ -92,8 +91,25 @@ class TileRace {
         field_.count = kLargestInt;
         return kNoToken;
       }
-      needed = fmaxf(leader.score - 2 * kSlack, needed - kRetreat);
+      needed = retreat(needed, leader);
     }
+  }
+
+  /// The same with a share of the tiles for each block of the team, which pays if many are
+  /// gathered.
+  TD_SHARED Rank runAsTeam(Mass mass) {
+    for (float needed = guessFor(mass); needed >= kLeastGuess;) {
+      gather(needed, kLargestInt, workspace().team_size);
+      const Leader leader = leaderOfTeam(raceRoughly(field_));
+      if (leader.score < needed + kSlack) {
+        needed = retreat(needed, leader);
+        continue;
+      }
+      if (leader.rank == kNoToken) break;
+      const int token = tokenOf(leader.rank);
+      return rankOf(field_.reader.read(token / kPerLane).pick(token % kPerLane), token);
+    }
+    return kNoToken;
   }
 
   /// Gives `kNoToken` only if no token has a chance.
@@ -101,7 +117,7 @@ class TileRace {
     __syncthreads();
     const Rank winner = runRoughly(mass);
     const float temperature = Transform::temperature(workspace().plan.sampling.temperature);
-    return winner != kNoToken ? winner : raceExactly(field_, temperature);
+    return winner != kNoToken ? winner : raceExactly(field_, workspace().plan.clocks, temperature);
   }
 
  private:
@@ -109,6 +125,15 @@ class TileRace {
   static constexpr float kSlack = 2 * kScoreMargin;
   /// Tokens of mass 1, or the best alone, reach this 19 times in 20.
   static constexpr float kPeakedGuess = -1.6F;
+
+  TD_SHARED static float guessFor(Mass mass) {
+    return kPeakedGuess + fmaxf(roughLog2(static_cast<float>(mass)) - kMassBits, 0);
+  }
+
+  TD_SHARED static float retreat(float needed, Leader leader) {
+    constexpr float kMostRetreat = 1.25F;
+    return fmaxf(leader.score - 2 * kSlack, needed - kMostRetreat);
+  }
 
   /// What the tile's earliest clock adds to a score.
   TD_SHARED float leadOf(int tile) const {
@@ -149,8 +174,8 @@ class TileRace {
     return kPeakedGuess + fmaxf(mean - kLeeway, roughLog2(static_cast<float>(both >> 32) / kSteps));
   }
 
-  TD_SHARED void gather(float needed, int most_tiles) {
-    const auto wanted = [&](int tile) { return bound(tile) >= needed; };
+  TD_SHARED void gather(float needed, int most_tiles, int sharers = 1) {
+    const auto wanted = [&](int tile) { return inOwnShare(sharers) & (bound(tile) >= needed); };
     const auto least_of = [&](int tile) {
       return fmaxf(lowest_, scale_.valueAt(needed - leadOf(tile)));
     };

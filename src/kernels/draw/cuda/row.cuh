@@ -15,7 +15,6 @@ class QuickRow {
   static constexpr bool kQuick = true;
   static constexpr bool kSecondTry = false;
   static constexpr bool kRacesLists = true;
-  static constexpr float kSmallNucleus = 0.4F;
   static constexpr bool kEdits = Reader::kEdits;
 
   TD_SHARED explicit QuickRow(const RowShape& shape) : shape_(shape) {}
@@ -45,11 +44,13 @@ class QuickRow {
     return mass;
   }
 
-  TD_SHARED bool looksFlat(Scale scale) const {
+  TD_SHARED bool looksFlat(Scale scale) const { return mostTilesReach(scale.valueAt(kNearTop)); }
+
+  TD_SHARED bool mostTilesReach(float value) const {
     const int sampled = smaller(shape_.tiles, kThreads);
     const float maximum =
         maximumOf(View::kProcessed, threadIndex() < sampled ? threadIndex() : shape_.tiles);
-    return 2 * __syncthreads_count(scale.log2Weight(maximum) > kNearTop ? 1 : 0) > sampled;
+    return 2 * __syncthreads_count(maximum >= value ? 1 : 0) > sampled;
   }
 
   TD_SHARED static Mass estimateMass(Rank floor, Scale scale, Mass goal, Mass doubt) {
@@ -126,7 +127,15 @@ struct FullRow : QuickRow<Reader> {
   TD_SHARED static Rank cutByCount(float top, int32_t count) {
     return cuda::cutByCount<Reader>(View::kProcessed, top, count);
   }
-  TD_SHARED static Cut cutByMass(Rank floor, Scale scale, Mass goal) {
+  /// Binning takes its time by the token, so it starts from a guess if the floor admits many.
+  TD_SHARED Cut cutByMass(Rank floor, Scale scale, Mass goal) const {
+    if (this->plan().sampling.top_k == 0 && this->mostTilesReach(valueOf(floor))) {
+      const Rank guess = guessFloor<Reader>(scale, this->totalMass(View::kProcessed, scale) - goal);
+      if (guess > floor) {
+        const Cut cut = cuda::cutByMass<Reader>(Bins::byDistance(scale.top, guess), scale, goal);
+        if (cut.tally.mass >= goal) return cut;
+      }
+    }
     return cuda::cutByMass<Reader>(Bins::byDistance(scale.top, floor), scale, goal);
   }
 
@@ -141,6 +150,10 @@ struct FullRow : QuickRow<Reader> {
 
   static __device__ __noinline__ Rank race(Rank peak, Rank floor, Scale scale, Mass mass) {
     const Reader reader(workspace().row, View::kProcessed);
+    if (workspace().team_size > 1 && mass > 0 && FullRow().looksFlat(scale)) {
+      const Rank shared = TileRace(reader, floor, scale, Unchanged{scale}).runAsTeam(mass);
+      if (shared != kNoToken) return shared;
+    }
     const Rank winner = TileRace(reader, floor, scale, Unchanged{scale}).run(mass);
     // There is a winner unless the caller changes the logits under a running step.
     return winner != kNoToken ? winner : peak;
@@ -166,7 +179,8 @@ struct FullRow : QuickRow<Reader> {
   TD_SHARED static Rank raceList(int32_t count, Scale scale) {
     const Rank winner = Quick::raceList(count, scale);
     if (winner != kNoToken) return winner;
-    return raceExactly(ListedField{scale, count}, Quick::plan().sampling.temperature);
+    return raceExactly(ListedField{scale, count}, Quick::plan().clocks,
+                       Quick::plan().sampling.temperature);
   }
 };
 

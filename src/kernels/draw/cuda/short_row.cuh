@@ -2,50 +2,20 @@
 #pragma once
 
 #include "kernels/draw/cuda/held_row.cuh"
+#include "kernels/draw/cuda/loose_group.cuh"
 #include "kernels/draw/cuda/reader.cuh"
 
 namespace tokendraw::kernels::cuda {
 
-/// A thread's group of logits, of any type and at any address. Nothing waits for them before
-/// `values`.
-class LooseGroup {
- public:
-  TD_SHARED void load(Floats row, int vocab_size) {
-    const int first = threadIndex() * kPerLane;
-    const auto load_as = [&](const auto* logits) {
-#pragma unroll
-      for (int i = 0; i < kPerLane; ++i) {
-        bits_[i] = maskedBits(row.type);
-        if (i < vocab_size - first) bits_[i] = loadCached(logits + first + i);
-      }
-    };
-    if (row.type == DataType::kFp32) return load_as(static_cast<const uint32_t*>(row.data));
-    load_as(static_cast<const uint16_t*>(row.data));
-  }
+template <bool kHasEdits, bool kSettles>
+class ShortRow : public HeldRow<Consecutive, kSettles> {
+  using Base = HeldRow<Consecutive, kSettles>;
+  using Base::held_;
 
-  TD_SHARED Values values(DataType type) const {
-    const auto each = [&](auto value_of) {
-      Values made;
-#pragma unroll
-      for (int i = 0; i < kPerLane; ++i) made.at[i] = value_of(bits_[i]);
-      return made;
-    };
-    if (type == DataType::kFp32)
-      return each([](uint32_t bits) { return readLogit(floatFromBits(bits)); });
-    if (type == DataType::kBf16) return each([](uint16_t bits) { return widen(Bf16{bits}); });
-    return each([](uint16_t bits) { return widen(Fp16{bits}); });
-  }
-
- private:
-  uint32_t bits_[kPerLane];
-};
-
-template <bool kHasEdits>
-class ShortRow : public HeldRow<Consecutive> {
  public:
   static constexpr bool kEdits = kHasEdits;
 
-  /// `list` has room for `kMaxListedBest` tokens.
+  /// `list` has room for twice `kMaxListedBest` tokens.
   TD_SHARED ShortRow(const LooseGroup& logits, DataType type, Needs needs, Rank* list)
       : list_(list) {
     held_.tokens = {threadIndex() * kPerLane};
@@ -54,8 +24,8 @@ class ShortRow : public HeldRow<Consecutive> {
     const Several<int, 1> group{threadIndex()};
     auto edits = reader.loadEdits(group);
     if (needs.any(Needs::kList | Needs::kTileClocks)) {
-      const Clocks clocks = plan().clocks;
-      setClocks(clocksOfGroup(clocks, clocks.roughTile(warpIndex()), held_.tokens.first));
+      const Clocks clocks = Base::plan().clocks;
+      Base::setClocks(clocksOfGroup(clocks, clocks.roughTile(warpIndex()), held_.tokens.first));
     }
     held_.values = raw_ = logits.values(type);
     reader.addPending(edits, group);
@@ -91,7 +61,9 @@ class ShortRow : public HeldRow<Consecutive> {
   TD_SHARED float rawValue(int32_t token) const { return valueIn(raw_, token); }
 
   TD_SHARED int32_t list(View view, float top, int32_t count) const {
+    constexpr int32_t kHandful = 8;
     const Held<Consecutive> held = in(view);
+    if (count <= kHandful) return held.pickInto(list_, count);
     return held.sortInto(list_, held.cutByCount(kUnmasked, top, count));
   }
   TD_SHARED Rank listed(int32_t i) const { return list_[i]; }

@@ -4,9 +4,6 @@
 #include "kernels/draw/cuda/early_race.cuh"
 #include "kernels/draw/cuda/reader.cuh"
 
-#ifndef XFLAG
-#define XFLAG 3
-#endif
 namespace tokendraw::kernels::cuda {
 
 TD_SHARED uint32_t roughTileMass(const Values& values, Scale scale) {
@@ -260,8 +257,7 @@ class StreamingPass {
         sendClock(own_tile, own_clock);
       }
       if (done == 0) {
-        if (XFLAG & 1) prefetchSecondTurn();
-        if (XFLAG & 2) race.scout(own_tile, own_clock);
+        prefetchSecondTurn();
         race.enter(own_tile, own_clock, 0);
       }
       const float maximum = summariseMaxima();

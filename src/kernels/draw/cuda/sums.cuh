@@ -8,10 +8,9 @@ namespace tokendraw::kernels::cuda {
 
 template <class Reader>
 __device__ __noinline__ int countFrom(View view, Rank floor) {
-  const Threshold threshold(floor);
   uint32_t count = 0;
   const auto visit = [&](int first, const Values& values) {
-    count += countOf(values, Consecutive{first}, threshold);
+    count += countOf(values, Consecutive{first}, floor);
   };
   const bool shared = lookFrom<Reader>(view, floor, visit);
   return static_cast<int>(reduceLook<WarpSum>(count, shared));
@@ -43,7 +42,7 @@ TD_SHARED Mass estimateMassFrom(Rank floor, Scale scale, Mass goal, Mass doubt) 
   for (bool first_stage = true;; first_stage = false) {
     Mass own = 0;
     const auto visit = [&](int first, const Values& values) {
-      own += roughMassOf(values, Consecutive{first}, threshold, scale);
+      own += roughMassOf(values, Consecutive{first}, floor, scale);
     };
     const auto included = [&](int tile) { return early(tile) == first_stage; };
     const bool shared = lookFrom<Reader, Reader::kBatch>(View::kProcessed, floor, visit, included);
@@ -55,6 +54,40 @@ TD_SHARED Mass estimateMassFrom(Rank floor, Scale scale, Mass goal, Mass doubt) 
     unseen = blockSum(unseen);
     if (seen + unseen + doubt < goal) return seen + unseen;
   }
+}
+
+/// A floor under which the tokens are very likely to weigh less than `tail`, going by an even
+/// sample of a group to each thread.
+template <class Reader>
+__device__ __noinline__ Rank guessFloor(Scale scale, Mass tail) {
+  constexpr float kDeviations = 3;
+  constexpr float kUnit = 0x1p20F;
+  const Reader reader(workspace().row, View::kProcessed);
+  const int groups = reader.row().tiles * kLanes;
+  Values logs = reader.read((2 * threadIndex() + 1) * groups / (2 * kThreads));
+  // Weights count as shares of what the sample may have.
+  const float log2_allowed =
+      roughLog2(static_cast<float>(tail) * kThreads / static_cast<float>(groups)) - kMassBits;
+  Values shares;
+#pragma unroll
+  for (int i = 0; i < kPerLane; ++i) {
+    logs.at[i] = scale.log2Weight(logs.at[i]) - log2_allowed;
+    shares.at[i] = roughExp2(logs.at[i]);
+  }
+  float level = -18;
+  TD_FOR (float step = 8; step > 0.02F; step /= 2) {
+    float own = 0;
+#pragma unroll
+    for (int i = 0; i < kPerLane; ++i) own += logs.at[i] < level + step ? shares.at[i] : 0;
+    const uint64_t both =
+        blockSum(uint64_t{nearestUint32(own * own * kUnit)} << 32 | nearestUint32(own * kUnit));
+    const float sum = static_cast<float>(static_cast<uint32_t>(both)) / kUnit;
+    const float variance = static_cast<float>(both >> 32) / kUnit - sum * sum / kThreads +
+                           roughExp2(2 * (level + step));
+    if (sum < 1 && kDeviations * kDeviations * variance < (1 - sum) * (1 - sum)) level += step;
+  }
+  Stopwatch::lap(Stage::kScout);
+  return floorAt(scale.valueAt(fminf(level + log2_allowed, 0)));
 }
 
 /// The total that exact summaries would give.
@@ -71,10 +104,9 @@ __device__ __noinline__ Mass reweighRow(Scale scale) {
 
 template <class Reader>
 __device__ __noinline__ Tally tallyFrom(Rank floor, Scale scale) {
-  const Threshold threshold(floor);
   Tally own{};
   const auto visit = [&](int first, const Values& values) {
-    addToTally(own, values, Consecutive{first}, threshold, scale);
+    addToTally(own, values, Consecutive{first}, floor, scale);
   };
   const bool shared = lookFrom<Reader>(View::kProcessed, floor, visit);
   return {static_cast<int32_t>(reduceLook<WarpSum>(own.count, shared)),

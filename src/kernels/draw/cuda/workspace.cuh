@@ -15,7 +15,7 @@ inline constexpr int kGroupCapacity = 2048;
 /// How many tiles a thread takes at a time. Three cover vocabularies of up to 196,608 tokens.
 inline constexpr int kOwnTiles = 3;
 
-static_assert(kListCapacity >= kMaxTopLogprobs);
+static_assert(kListCapacity >= 2 * kMaxListedBest);
 
 struct alignas(16) RowShape {
   const void* logits;
@@ -39,7 +39,7 @@ struct alignas(16) TileSummaries {
 /// What a warp tells the team beside its summaries.
 struct alignas(16) WarpReport {
   uint32_t unmasked;
-  // See early_race.cuh.
+  // See lead.cuh.
   int32_t token;
   float score;
   float rival;
@@ -55,6 +55,7 @@ struct alignas(16) RowSpace {
   RowShape row;
   RowPlan plan;
   Draw draw;
+  uint64_t job[84];
   Needs needs;
   /// How many of the cluster's blocks stay to decide the row. All take the same steps, and they
   /// share the looks at many tiles.
@@ -62,7 +63,6 @@ struct alignas(16) RowSpace {
 };
 
 struct alignas(16) Workspace : RowSpace {
-  uint64_t job[84];
   int team_round;
   Mailbox mailbox;
 
