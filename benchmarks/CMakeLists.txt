@@ -1,7 +1,7 @@
 find_package(benchmark REQUIRED)
 find_package(CLI11 REQUIRED)
 
-add_executable(tokendraw_benchmark calls.cpp cpu.cpp main.cpp rows.cpp workloads.cpp)
+add_executable(tokendraw_benchmark c_calls.cpp calls.cpp cpu.cpp main.cpp rows.cpp workloads.cpp)
 tokendraw_target_defaults(tokendraw_benchmark)
 target_link_libraries(tokendraw_benchmark
   PRIVATE tokendraw::tokendraw benchmark::benchmark CLI11::CLI11 OpenMP::OpenMP_CXX)

@@ -1,17 +1,14 @@
 #include "calls.h"
 
 #include <algorithm>
-#include <numeric>
 #include <random>
-#include <stdexcept>
+
+#include "calls_base.h"
 
 namespace bench {
 namespace {
 
 using namespace tokendraw;
-
-/// Sets beyond the first few repeat these requests under other seeds, to keep set-up short.
-constexpr int32_t kDistinctRequests = 256;
 
 std::vector<uint32_t> makeMasks(Allowed allowed, const Shape& shape, int32_t vocab_size) {
   std::vector<uint32_t> words(shape.elements(), allowed == Allowed::kFive ? 0 : ~0U);
@@ -26,54 +23,6 @@ std::vector<uint32_t> makeMasks(Allowed allowed, const Shape& shape, int32_t voc
   }
   return words;
 }
-
-class CallsBase : public Calls {
- public:
-  CallsBase(const Workload& workload, const CallSetup& setup)
-      : setup_(setup),
-        allocator_(placeOf(setup.device)),
-        width_(workload.beam_width),
-        buffers_(setup.device, setup.batch * width_, 5, setup.stream),
-        seeds_(static_cast<size_t>(setup.sets) * setup.batch),
-        requests_(std::min<size_t>(seeds_.size(), kDistinctRequests)) {
-    std::iota(seeds_.begin(), seeds_.end(), uint64_t{1});
-#pragma omp parallel for
-    for (size_t i = 0; i < requests_.size(); ++i) {
-      requests_[i] = workload.request(static_cast<int32_t>(i), setup.vocab_size);
-    }
-    outputs_ = {.tokens = buffers_.outputs().tokens, .status = buffers_.outputs().status};
-    if (width_ > 1) outputs_.parents = buffers_.outputs().parents;
-  }
-
-  void requireDrawn() const override {
-    for (const Status status : toVector<Status>(outputs_.status, setup_.stream)) {
-      if (status != Status::kRunning)
-        throw std::runtime_error(std::string("a row gave ") + nameOf(status));
-    }
-  }
-
- protected:
-  template <class T>
-  Buffer upload(const std::vector<T>& values) {
-    return clone(Tensor::of(values), allocator_, setup_.stream);
-  }
-
-  Tensor rowsOfSet(const Tensor& all, int32_t set) const {
-    return all.slice(int64_t{set} * setup_.batch, setup_.batch);
-  }
-
-  int32_t historyLength() const {
-    return static_cast<int32_t>(requests_[0].prompt.size() + requests_[0].output.size());
-  }
-
-  CallSetup setup_;
-  Allocator allocator_;
-  int32_t width_;
-  OutputBuffers buffers_;
-  Outputs outputs_;
-  std::vector<uint64_t> seeds_;
-  std::vector<Request> requests_;
-};
 
 class SampleCalls final : public CallsBase {
  public:
@@ -243,6 +192,8 @@ std::unique_ptr<Calls> makeCalls(const std::string& interface, const Workload& w
                                  const CallSetup& setup) {
   if (interface == "sample") return std::make_unique<SampleCalls>(workload, setup);
   if (interface == "step") return std::make_unique<StepCalls>(workload, setup);
+  if (interface == "c_sample") return makeCSampleCalls(workload, setup);
+  if (interface == "c_step") return makeCStepCalls(workload, setup);
   if (interface == "forward") return std::make_unique<ForwardCalls>(workload, setup);
   return std::make_unique<VerifyCalls>(workload, setup, interface == "reject");
 }

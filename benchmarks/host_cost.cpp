@@ -64,7 +64,7 @@ void registerHostCosts(const Options& options) {
         ->UseManualTime()
         ->Iterations(kRounds);
   };
-  for (const std::string interface : {"sample", "step", "forward"}) {
+  for (const std::string interface : {"sample", "step", "forward", "c_sample", "c_step"}) {
     add(interface + "/enqueue",
         [=](benchmark::State& state) { timeEnqueue(state, interface, options); });
   }

@@ -64,14 +64,15 @@ Request mixed(int32_t row, int32_t vocab_size) {
 
 std::vector<Workload> makeWorkloads(bool sweep) {
   const auto plain = [](const char* name, const Request& request) {
-    return Workload{
-        name, [request](int32_t, int32_t) { return request; }, {"sample", "step", "forward"}};
+    return Workload{name,
+                    [request](int32_t, int32_t) { return request; },
+                    {"sample", "step", "forward", "c_sample", "c_step"}};
   };
   const auto history = [](const char* name, size_t length, bool distinct) {
     return Workload{
         name,
         [=](int32_t row, int32_t size) { return penalised(row, size, length, distinct); },
-        {"step", "forward"}};
+        {"step", "forward", "c_step"}};
   };
   const auto serving_top5 = [](int32_t row, int32_t vocab_size) {
     Request request = serving(row, vocab_size);
@@ -118,6 +119,7 @@ std::vector<Workload> makeWorkloads(bool sweep) {
               plain("T2_p0.9", {.temperature = 2, .top_p = 0.9F}),
               plain("p0.1", {.temperature = kTemperature, .top_p = 0.1F}),
               plain("p0.3", {.temperature = kTemperature, .top_p = 0.3F}),
+              plain("p0.6", {.temperature = kTemperature, .top_p = 0.6F}),
               plain("p0.999", {.temperature = kTemperature, .top_p = 0.999F}),
               plain("k200_p0.9", {.temperature = kTemperature, .top_k = 200, .top_p = 0.9F}),
               plain("k20000", {.temperature = kTemperature, .top_k = 20000}),

@@ -7,6 +7,7 @@ its draws lie in the kept set.
 import argparse
 import importlib
 import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from works import AWKWARD, USUAL, WORKS, Work
 PACKAGES = {OURS: "tokendraw", "FlashInfer": "flashinfer", "Triton": "triton", "PyTorch": "torch"}
 TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 MIN_VOCAB_SIZE = 1000
+# Just after gigabytes are freed, whichever route comes first can be 15% slower.
+SETTLING_SECONDS = 0.03
 
 Libraries = dict[str, Callable[[Work], Routes]]
 Timer = Callable[[Call, int], tuple[float, list[Drawn]]]
@@ -97,6 +100,7 @@ def main(words: list[str]) -> int:
                 results.measurements.append(each)
                 results.save(record)
             torch.cuda.empty_cache()  # Gives back the memory of the cell's graphs.
+            time.sleep(SETTLING_SECONDS)
 
     if not results.measurements:
         sys.exit("No library that loaded has a route for these works.")

@@ -53,6 +53,8 @@ AWKWARD = {
     "k20000": Work("k = 20,000", top_k=20_000),
     "temperature_flat": Work("Temperature, flat rows", rows="flat"),
     "p0.1_flat": Work("p = 0.1, flat rows", top_p=0.1, rows="flat"),
+    "p0.3_flat": Work("p = 0.3, flat rows", top_p=0.3, rows="flat"),
+    "p0.6_flat": Work("p = 0.6, flat rows", top_p=0.6, rows="flat"),
     "k1000_flat": Work("k = 1000, flat rows", top_k=1000, rows="flat"),
     "min_p0.05_flat": Work("min-p = 0.05, flat rows", min_p=0.05, rows="flat"),
     "p0.9_one_flat": Work("p = 0.9, one flat row in 64", top_p=0.9, rows="one_flat"),
