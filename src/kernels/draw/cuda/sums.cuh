@@ -62,6 +62,7 @@ template <class Reader>
 __device__ __noinline__ Rank guessFloor(Scale scale, Mass tail) {
   constexpr float kDeviations = 3;
   constexpr float kUnit = 0x1p20F;
+  constexpr int kRounds = 9;
   const Reader reader(workspace().row, View::kProcessed);
   const int groups = reader.row().tiles * kLanes;
   Values logs = reader.read((2 * threadIndex() + 1) * groups / (2 * kThreads));
@@ -75,7 +76,8 @@ __device__ __noinline__ Rank guessFloor(Scale scale, Mass tail) {
     shares.at[i] = roughExp2(logs.at[i]);
   }
   float level = -18;
-  TD_FOR (float step = 8; step > 0.02F; step /= 2) {
+  float step = 8;
+  TD_FOR (int round = 0; round < kRounds; ++round, step /= 2) {
     float own = 0;
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i) own += logs.at[i] < level + step ? shares.at[i] : 0;
