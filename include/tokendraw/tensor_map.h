@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <initializer_list>
 #include <map>
 #include <string>
@@ -11,19 +10,30 @@
 
 namespace tokendraw {
 
-/// Tensors by name. A tensor with a null pointer counts as absent.
+/// Tensors by name, in no promised order. A tensor with a null pointer counts as absent.
 class TensorMap {
  public:
+  /// Lengths tell most keys apart, and are quicker to compare than text.
+  struct KeyOrder {
+    using is_transparent = void;
+    constexpr bool operator()(std::string_view a, std::string_view b) const {
+      return a.size() != b.size() ? a.size() < b.size() : a < b;
+    }
+  };
+
   TensorMap() = default;
-  TensorMap(std::initializer_list<std::pair<std::string, Tensor>> entries);
+  TensorMap(std::initializer_list<std::pair<std::string_view, Tensor>> entries);
 
   /// Adds or replaces an entry; an absent tensor removes it.
-  void insert(const std::string& key, const Tensor& tensor);
+  void insert(std::string_view key, const Tensor& tensor);
 
   bool contains(std::string_view key) const { return entries_.contains(key); }
 
   /// The tensor under `key`, or an absent one.
-  Tensor find(std::string_view key) const;
+  const Tensor& find(std::string_view key) const {
+    const auto entry = entries_.find(key);
+    return entry == entries_.end() ? kAbsent : entry->second;
+  }
 
   /// The tensor under `key`. Throws, naming the key, if there is none.
   const Tensor& at(std::string_view key) const;
@@ -33,7 +43,9 @@ class TensorMap {
   auto end() const { return entries_.end(); }
 
  private:
-  std::map<std::string, Tensor, std::less<>> entries_;
+  static constexpr Tensor kAbsent{};
+
+  std::map<std::string, Tensor, KeyOrder> entries_;
 };
 
 }  // namespace tokendraw

@@ -6,47 +6,50 @@
 namespace tokendraw {
 namespace {
 
-constexpr auto kKnownKeys = std::to_array<std::string_view>({"bad_words_list",
-                                                             "beam_search_diversity_rate",
-                                                             "cum_log_probs",
-                                                             "early_stopping",
-                                                             "embedding_bias",
-                                                             "end_id",
-                                                             "final_ids",
-                                                             "final_lengths",
-                                                             "final_log_probs",
-                                                             "final_scores",
-                                                             "finished",
-                                                             "frequency_penalty",
-                                                             "input_lengths",
-                                                             "ite",
-                                                             "len_penalty",
-                                                             "local_batch_size",
-                                                             "logits",
-                                                             "max_input_length",
-                                                             "min_length",
-                                                             "output_ids",
-                                                             "output_log_probs",
-                                                             "parent_ids",
-                                                             "presence_penalty",
-                                                             "random_seed",
-                                                             "repetition_penalty",
-                                                             "runtime_min_p",
-                                                             "runtime_top_k",
-                                                             "runtime_top_p",
-                                                             "sequence_length",
-                                                             "sequence_limit_length",
-                                                             "should_stop",
-                                                             "src_cache_indirection",
-                                                             "status",
-                                                             "step",
-                                                             "stop_words_list",
-                                                             "temperature",
-                                                             "tgt_cache_indirection",
-                                                             "top_p_decay",
-                                                             "top_p_min",
-                                                             "top_p_reset_ids"});
-static_assert(std::ranges::is_sorted(kKnownKeys));
+constexpr auto kKnownKeys = [] {
+  auto keys = std::to_array<std::string_view>({"bad_words_list",
+                                               "beam_search_diversity_rate",
+                                               "cum_log_probs",
+                                               "early_stopping",
+                                               "embedding_bias",
+                                               "end_id",
+                                               "final_ids",
+                                               "final_lengths",
+                                               "final_log_probs",
+                                               "final_scores",
+                                               "finished",
+                                               "frequency_penalty",
+                                               "input_lengths",
+                                               "ite",
+                                               "len_penalty",
+                                               "local_batch_size",
+                                               "logits",
+                                               "max_input_length",
+                                               "min_length",
+                                               "output_ids",
+                                               "output_log_probs",
+                                               "parent_ids",
+                                               "presence_penalty",
+                                               "random_seed",
+                                               "repetition_penalty",
+                                               "runtime_min_p",
+                                               "runtime_top_k",
+                                               "runtime_top_p",
+                                               "sequence_length",
+                                               "sequence_limit_length",
+                                               "should_stop",
+                                               "src_cache_indirection",
+                                               "status",
+                                               "step",
+                                               "stop_words_list",
+                                               "temperature",
+                                               "tgt_cache_indirection",
+                                               "top_p_decay",
+                                               "top_p_min",
+                                               "top_p_reset_ids"});
+  std::ranges::sort(keys, TensorMap::KeyOrder());
+  return keys;
+}();
 
 constexpr int64_t kMaxSteps = 1 << 24;
 
@@ -55,15 +58,9 @@ class Reader {
  public:
   Reader(const TensorMap& map, const BatchShape& batch) : map_(map), batch_(batch) {}
 
-  Argument tensor(std::string_view key) const {
-    return Argument(key, map_.find(key)).reachableBy(batch_.device);
-  }
-
-  Argument perRow(std::string_view key) const { return tensor(key).withElements(batch_.rows()); }
-
-  Argument hostScalar(std::string_view key) const {
-    return Argument(key, map_.find(key)).reachableBy(Device::kCpu).withElements(1);
-  }
+  Argument tensor(std::string_view key) const { return checked(key, batch_.device); }
+  Argument perRow(std::string_view key) const { return checked(key, batch_.device, batch_.rows()); }
+  Argument hostScalar(std::string_view key) const { return checked(key, Device::kCpu, 1); }
 
   int32_t integer(std::string_view key, int64_t least, int64_t most,
                   std::optional<int64_t> otherwise = {}) const {
@@ -97,6 +94,15 @@ class Reader {
   }
 
  private:
+  Argument checked(std::string_view key, Device device,
+                   std::optional<int64_t> elements = {}) const {
+    Argument argument(key, map_.find(key));
+    if (!argument) return argument;
+    argument.reachableBy(device);
+    if (elements) argument.withElements(*elements);
+    return argument;
+  }
+
   const TensorMap& map_;
   const BatchShape& batch_;
 };
@@ -165,7 +171,9 @@ void readBeams(const Reader& in, const Reader& out, const BatchShape& batch, For
 
 }  // namespace
 
-bool isKnownKey(std::string_view key) { return std::ranges::binary_search(kKnownKeys, key); }
+bool isKnownKey(std::string_view key) {
+  return std::ranges::binary_search(kKnownKeys, key, TensorMap::KeyOrder());
+}
 
 ForwardArgs readForwardArgs(const TensorMap& outputs, const TensorMap& inputs,
                             const BatchShape& batch) {

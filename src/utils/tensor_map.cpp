@@ -4,21 +4,16 @@
 
 namespace tokendraw {
 
-TensorMap::TensorMap(std::initializer_list<std::pair<std::string, Tensor>> entries) {
+TensorMap::TensorMap(std::initializer_list<std::pair<std::string_view, Tensor>> entries) {
   for (const auto& [key, tensor] : entries) insert(key, tensor);
 }
 
-void TensorMap::insert(const std::string& key, const Tensor& tensor) {
+void TensorMap::insert(std::string_view key, const Tensor& tensor) {
   if (tensor) {
-    entries_.insert_or_assign(key, tensor);
-  } else {
-    entries_.erase(key);
+    entries_.insert_or_assign(std::string(key), tensor);
+  } else if (const auto entry = entries_.find(key); entry != entries_.end()) {
+    entries_.erase(entry);
   }
-}
-
-Tensor TensorMap::find(std::string_view key) const {
-  const auto entry = entries_.find(key);
-  return entry == entries_.end() ? Tensor() : entry->second;
 }
 
 const Tensor& TensorMap::at(std::string_view key) const {
