@@ -177,13 +177,15 @@ inline void weights(const Rank* list, int32_t count, Scale scale, Mass* out) {
 inline void scores(const Rank* list, int32_t count, Scale scale, const Clocks& given,
                    const RoughTileClock* tile_clocks, float* out) {
   const Clocks clocks = given;
-  if (tile_clocks == nullptr) {
-    return inBlocks(count,
-                    [&](int32_t i) HWY_ATTR { out[i] = listedScore(list[i], scale, clocks); });
-  }
   for (int32_t first = 0; first < count; first += kBlockSize) {
     RoughTileClock own[kBlockSize];
-    for (int32_t i = 0; i < kBlockSize; ++i) own[i] = tile_clocks[tileOf(tokenOf(list[first + i]))];
+    const auto tile = [&](int32_t i) HWY_ATTR { return tileOf(tokenOf(list[first + i])); };
+    // GCC vectorises two loops of one Philox call, but not one loop of two.
+    if (tile_clocks == nullptr) {
+      inBlocks(kBlockSize, [&](int32_t i) HWY_ATTR { own[i] = clocks.roughTile(tile(i)); });
+    } else {
+      for (int32_t i = 0; i < kBlockSize; ++i) own[i] = tile_clocks[tile(i)];
+    }
     inBlocks(kBlockSize, [&](int32_t i) HWY_ATTR {
       out[first + i] = listedScore(list[first + i], scale, clocks, own[i]);
     });
