@@ -14,6 +14,7 @@
 namespace {
 
 /// Prints one line for each work, with a time for each batch size and its ratio to the floor.
+/// Then it ranks the cells that the CPU peer has too.
 class TableReporter final : public benchmark::BenchmarkReporter {
  public:
   bool ReportContext(const Context& /*context*/) override { return true; }
@@ -27,6 +28,12 @@ class TableReporter final : public benchmark::BenchmarkReporter {
         GetOutputStream() << run.run_name.function_name << run.report_label << "\n";
       if (parts[1] == "floor") floors_[{table, cell.batch}] = cell.microseconds;
       tables_[table][parts[1] + " " + parts[2]].push_back(cell);
+      const std::string work = table + parts[2];
+      if (parts[1] == "llama.cpp") {
+        peer_times_[work] = cell.microseconds;
+      } else {
+        own_times_.insert({work, {run.run_name.function_name, cell.microseconds}});
+      }
     }
   }
 
@@ -45,9 +52,28 @@ class TableReporter final : public benchmark::BenchmarkReporter {
         out << "\n";
       }
     }
+    if (!peer_times_.empty()) rankAgainstPeer(out);
   }
 
  private:
+  static constexpr size_t kWorstShown = 5;
+
+  void rankAgainstPeer(std::ostream& out) const {
+    std::multimap<double, std::string> gains;
+    for (const auto& [cell, own] : own_times_) {
+      if (const auto peer = peer_times_.find(cell); peer != peer_times_.end())
+        gains.emplace(peer->second / own.second, own.first);
+    }
+    out << gains.size()
+        << " cells against llama.cpp: " << std::distance(gains.begin(), gains.lower_bound(1))
+        << " slower, " << std::distance(gains.lower_bound(2), gains.end())
+        << " at least twice as fast. The least speed-ups:\n";
+    size_t shown = 0;
+    for (const auto& [gain, name] : gains) {
+      if (shown++ < kWorstShown) out << "  " << std::setprecision(2) << gain << " " << name << "\n";
+    }
+  }
+
   struct Cell {
     std::string batch;
     double microseconds;
@@ -55,6 +81,9 @@ class TableReporter final : public benchmark::BenchmarkReporter {
 
   std::map<std::string, std::map<std::string, std::vector<Cell>>> tables_;
   std::map<std::pair<std::string, std::string>, double> floors_;
+  // By rows and work.
+  std::map<std::string, double> peer_times_;
+  std::multimap<std::string, std::pair<std::string, double>> own_times_;
 };
 
 int run(int argc, char** argv) {
