@@ -26,11 +26,7 @@ __device__ __noinline__ void finishShortRow(LooseGroup group, DataType type) {
     draw = report(loops, needs, loops.peak(View::kProcessed),
                   [&](Rank peak) { return choose(loops, space.plan.sampling, needs, peak); });
   }
-  if (threadIndex() == 0) space.draw = draw;
-  __syncthreads();
-  Stopwatch::lap(Stage::kReport);
-  closeRow<TileWorkers>(keptJob<Job>(), static_cast<int>(blockIdx.x), space.plan, space.draw, list);
-  Stopwatch::lap(Stage::kClose);
+  closeKept<TileWorkers, Job>(static_cast<int>(blockIdx.x), draw, list);
 }
 
 template <class Job>

@@ -40,13 +40,15 @@ struct SampleJob {
   TD_SHARED void open(int32_t row, uint64_t row_seed, int64_t row_position, RowPlan& plan) const {
     const bool valid = !more_per_row || readMore(row, plan);
     plan.clocks = clocksOf(row, row_seed, row_position);
-    plan.status = valid && row_position >= 0 ? Status::kRunning : Status::kBadInput;
+    plan.status = valid && validPosition(row_position) ? Status::kRunning : Status::kBadInput;
   }
 
   template <class Workers>
   TD_SHARED void close(int32_t row, const RowPlan& /*plan*/, const Draw& draw) const {
     outputs.write<Workers>(row, draw, {draw.status}, draw.logprob);
   }
+
+  TD_SHARED static bool validPosition(int64_t row_position) { return row_position >= 0; }
 
   TD_SHARED Clocks clocksOf(int32_t row, uint64_t row_seed, int64_t row_position) const {
     return {row_seed + seed_step * row, static_cast<uint64_t>(row_position)};

@@ -50,11 +50,7 @@ TD_SHARED Rank floorForBest(const Reader& reader, View view, float top, int coun
 /// more. It spares a row of equal logits, as padding often is, several rounds.
 template <class Reader>
 TD_SHARED Rank floorOfTiedTop(const Reader& reader, View view, float top, int count) {
-  int tile = reader.row().tiles;
-  forOwnTiles(reader.row().tiles, [&](int own) {
-    if (maximumOf(view, own) == top) tile = smaller(tile, own);
-  });
-  tile = BlockWorkers::least(tile);
+  const int tile = tileOf(tokenOf(peakOfTiles(view, reader.row().tiles)));
   const Rank floor = rankOf(top, (tile + 1) * kTileSize - 1);
   const uint32_t own =
       countOf(reader.read(groupOfLane(tile)), Consecutive{firstTokenOfLane(tile)}, floor);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/draw/cuda/look.cuh"
+#include "kernels/draw/cuda/ranking.cuh"
 
 namespace tokendraw::kernels::cuda {
 
@@ -26,20 +27,19 @@ class Bins {
   TD_SHARED bool ranked() const { return shift != kByDistance; }
 
   TD_SHARED int ofDistance(float value) const {
-    const uint32_t bits = bitsOf(fmaf(valueOf(ceiling) - value, kGain, 1.0F));
-    return static_cast<int>(smaller((bits - bitsOf(1.0F)) >> kMantissaShift, kBins - 1U));
+    return static_cast<int>(spread().of(value, kBins - 1));
   }
 
   /// A floor that admits all bins up to `bin`, and little else.
   TD_SHARED Rank floorOf(int bin) const {
     if (ranked() || bin == kBins - 1) return floor;
-    return larger(floor, floorAt(edgeOf(bin + 1)));
+    return larger(floor, floorAt(spread().edgeOf(bin + 1)));
   }
 
   /// Likewise a ceiling for the bins from `bin` on.
   TD_SHARED Rank ceilingOf(int bin) const {
     if (ranked() || bin < 2) return ceiling;
-    return smaller(ceiling, rankOf(larger(edgeOf(bin - 1), -kLargestFloat), 0));
+    return smaller(ceiling, rankOf(larger(spread().edgeOf(bin - 1), -kLargestFloat), 0));
   }
 
   Rank floor;
@@ -47,17 +47,12 @@ class Bins {
   int shift;
 
  private:
-  TD_SHARED float edgeOf(int bin) const {
-    const float spread = floatFromBits(bitsOf(1.0F) + (bin << kMantissaShift));
-    return valueOf(ceiling) - (spread - 1) * (1 / kGain);
-  }
+  /// From a distance of 1/16 to 4096.
+  TD_SHARED DistanceBins<6> spread() const { return {valueOf(ceiling), 16}; }
 
   static constexpr int kByDistance = -1;
   static constexpr int kBinBits = 10;
   static_assert(kBins == 1 << kBinBits);
-  // 64 bins to each doubling of the distance, from 1/16 to 4096.
-  static constexpr float kGain = 16;
-  static constexpr int kMantissaShift = 17;
 };
 
 /// Calls `visit(bin)` for the bins that this thread owns.

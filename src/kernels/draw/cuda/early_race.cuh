@@ -71,16 +71,7 @@ class EarlyRace {
 
 /// From all warps' reports: the row's token, or -1.
 TD_SHARED int earlyWinner(float temperature) {
-  WarpReport own = kNoLead;
-#pragma unroll
-  for (int base = 0; base < kMaxClusterSize * kWarps; base += kLanes) {
-    const int i = base + laneIndex();
-    if (i >= clusterSize() * kWarps) continue;
-    const WarpReport other = workspace().reports[i];
-    own.rival = maxOrNan(own.rival, other.rival);
-    meet(own, other.token, other.score);
-  }
-  return settledToken(own, temperature);
+  return settledToken(meetReports(workspace().reports, clusterSize() * kWarps), temperature);
 }
 
 }  // namespace tokendraw::kernels::cuda

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/draw/cuda/group.cuh"
+#include "kernels/draw/cuda/ranking.cuh"
 
 namespace tokendraw::kernels::cuda {
 
@@ -64,12 +65,8 @@ struct Held {
   TD_SHARED int sortInto(Rank* list, Rank floor) const {
     Rank* unsorted = list + kMaxListedBest;
     const int total = writeTo(unsorted, floor);
-    TD_FOR (int own = threadIndex(); own < total; own += blockSize()) {
-      int before = 0;
-#pragma unroll 8
-      for (int other = 0; other < total; ++other) before += unsorted[other] > unsorted[own] ? 1 : 0;
-      list[before] = unsorted[own];
-    }
+    TD_FOR (int own = threadIndex(); own < total; own += blockSize())
+      list[countBefore(unsorted[own], unsorted, total)] = unsorted[own];
     __syncthreads();
     Stopwatch::lap(Stage::kSort);
     return total;
@@ -140,10 +137,10 @@ struct Held {
     __shared__ Rank in_bin[kLanes];
     TD_FOR (int bin = threadIndex(); bin <= kLastBin; bin += blockSize()) sizes[bin] = 0;
     if (threadIndex() == 0) found = 0;
-    // 32 bins to each doubling of the distance from the top, and finer ones over a narrow range.
+    // A narrow range gets finer bins.
     const float gain = fmaxf(1, fminf(64 * roughReciprocal(top - valueOf(floor)), 0x1p20F));
     const auto bin_of = [&](int i) {
-      return smaller((bitsOf(fmaf(top - values.at[i], gain, 1.0F)) - bitsOf(1.0F)) >> 18, kLastBin);
+      return DistanceBins<5>{top, gain}.of(values.at[i], kLastBin);
     };
     __syncthreads();
 #pragma unroll
@@ -177,9 +174,7 @@ struct Held {
     __syncthreads();
     if (size > kLanes) return kNoToken;
     const Rank candidate = laneIndex() < size ? in_bin[laneIndex()] : kNoToken;
-    int place = static_cast<int>(end & 0xffff) + 1;
-#pragma unroll 4
-    for (int other = 0; other < size; ++other) place += in_bin[other] > candidate ? 1 : 0;
+    const int place = static_cast<int>(end & 0xffff) + 1 + countBefore<4>(candidate, in_bin, size);
     Stopwatch::lap(Stage::kCut);
     return WarpMax{}(place == count ? candidate : kNoToken);
   }

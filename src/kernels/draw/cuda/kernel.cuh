@@ -22,13 +22,8 @@ __device__ __noinline__ void finishRow(Rank peak, Choice choice) {
     // Closing changes state that the rest of the team may still be reading.
     if (Job::kEdits && space.team_size > 1) clusterSync();
   }
-  if (clusterRank() != 0) return;
-  if (threadIndex() == 0) space.draw = draw;
-  __syncthreads();
-  Stopwatch::lap(Stage::kReport);
   static_assert(sizeof space.list >= kHandoverScratchBytes);
-  closeRow<BlockWorkers>(keptJob<Job>(), clusterIndex(), space.plan, space.draw, space.list);
-  Stopwatch::lap(Stage::kClose);
+  if (clusterRank() == 0) closeKept<BlockWorkers, Job>(clusterIndex(), draw, space.list);
 }
 
 template <class Logit, bool kAligned, class Job>

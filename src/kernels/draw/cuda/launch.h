@@ -41,8 +41,7 @@ class ClusterLauncher {
   std::array<Limits, kMaxDevices> limits_;
 };
 
-/// As many blocks of the tile kernel to a row as fill the device once, if the row has work for
-/// them.
+/// Gives a row as many blocks of the tile kernel as it has work for and the device has room for.
 ClusterLauncher::Layout layoutForTiles(const ClusterLauncher::Limits& limits,
                                        const LogitRows& logits, size_t shared_bytes);
 

@@ -30,6 +30,21 @@ TD_SHARED void meetGroup(WarpReport& own, const Values& values, const Values& cl
     meet(own, first + i, earlyScore(values.at[i], clocks.at[i], temperature));
 }
 
+/// The lanes share out the first `count` reports. Within a lane, the earlier one wins a tie.
+template <int kMost>
+TD_SHARED WarpReport meetReports(const WarpReport (&reports)[kMost], int count) {
+  WarpReport own = kNoLead;
+#pragma unroll
+  for (int base = 0; base < kMost; base += kLanes) {
+    const int i = base + laneIndex();
+    if (i >= count) continue;
+    const WarpReport other = reports[i];
+    own.rival = maxOrNan(own.rival, other.rival);
+    meet(own, other.token, other.score);
+  }
+  return own;
+}
+
 /// Turns one lane's report into the warp's: its leader, and a score that none of its other tokens
 /// beats. Returns whether this is that lane.
 TD_SHARED bool leadWarp(WarpReport& own) {

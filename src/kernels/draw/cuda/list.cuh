@@ -1,6 +1,7 @@
 // A short list of tokens in shared memory.
 #pragma once
 
+#include "kernels/draw/cuda/ranking.cuh"
 #include "kernels/draw/cuda/workspace.cuh"
 
 namespace tokendraw::kernels::cuda {
@@ -49,9 +50,7 @@ TD_SHARED void sortShortList(Rank* list, int count) {
   const Rank own = list[at];
   int before = 0;
   if (warpIndex() * kLanes >> sharing_bits < count) {
-#pragma unroll 8
-    for (int i = threadIndex() & (sharing - 1); i < count; i += sharing)
-      before += list[i] > own ? 1 : 0;
+    before = countBefore(own, list, count, threadIndex() & (sharing - 1), sharing);
     for (int step = 1; step < sharing; step *= 2)
       before += __shfl_xor_sync(kAllLanes, before, step);
   }

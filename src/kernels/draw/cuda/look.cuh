@@ -152,6 +152,15 @@ TD_SHARED bool lookFrom(View view, Rank floor, Visit visit, Included included = 
   return sharers > 1;
 }
 
+/// The rank of the highest maximum, with the first id of its first tile.
+TD_SHARED Rank peakOfTiles(View view, int tiles) {
+  Rank highest = 0;
+  forOwnTiles(tiles, [&](int tile) {
+    highest = larger(highest, rankOf(maximumOf(view, tile), tile * kTileSize));
+  });
+  return blockMax(highest);
+}
+
 /// The best token of the tile that `peak` names.
 template <class Reader>
 TD_SHARED Rank rankOfBest(const Reader& reader, Rank peak) {

@@ -45,14 +45,14 @@ TD_SHARED bool bestMayReach(int count, Scale scale, Mass goal) {
          static_cast<float>(blockSum(maxima)) * static_cast<float>(count);
 }
 
-/// Gives `kNoToken` if the best `count` fall short of the nucleus. `total` is 0 with top-k.
+/// Gives `kNoToken` if the best `count` weigh less than `enough`. That and `total` are 0 with
+/// top-k.
 template <class Reader>
-__device__ __noinline__ Choice chooseAmongBest(Rank peak, int count, Mass total) {
+__device__ __noinline__ Choice chooseAmongBest(Rank peak, int count, Mass total, Mass enough) {
   const Sampling& sampling = workspace().plan.sampling;
   const Scale scale{valueOf(peak), sampling.factor};
   const BestOfRow<Reader> best(collectBest<Reader>(View::kProcessed, scale.top, count), total);
-  const OpenCut cut{nucleusGoal(sampling.top_p, total), scale};
-  if (total > 0 && best.estimateMass(kUnmasked, scale, 0, 0) < cut.goal + cut.doubt()) return {};
+  if (enough > 0 && best.estimateMass(kUnmasked, scale, 0, 0) < enough) return {};
   return choose(best, sampling, workspace().needs, peak);
 }
 
@@ -67,14 +67,15 @@ __device__ __noinline__ Choice chooseNearNucleus(Rank peak) {
   if (!row.looksFlat(scale)) return {};
   const Mass total = row.totalMass(View::kProcessed, scale);
   const OpenCut cut{nucleusGoal(sampling.top_p, total), scale};
+  const Mass enough = cut.goal + cut.doubt();
   if (bestMayReach(kBestForNucleus, scale, cut.goal)) {
-    const Choice choice = chooseAmongBest<Reader>(peak, kBestForNucleus, total);
+    const Choice choice = chooseAmongBest<Reader>(peak, kBestForNucleus, total, enough);
     if (choice.winner != kNoToken) return choice;
   }
   if (workspace().needs.any(Needs::kKept | Needs::kGiven)) return {};
   const Rank guess = guessFloor<Reader>(scale, total - cut.goal);
   const Mass mass = row.estimateMass(guess, scale, cut.goal, cut.doubt());
-  if (mass < cut.goal + cut.doubt()) return {};
+  if (mass < enough) return {};
   const Rank floor = minPFloor(scale.top, sampling);
   return {
       raceWithin(row, sampling, peak, scale, larger(floor, guess), cut, floor > guess ? 0 : mass)};
@@ -94,7 +95,7 @@ TD_SHARED Choice chooseFully(Rank peak) {
     if (sampling.top_k == 0 && sampling.top_p < kSmallNucleus)
       choice = chooseNearNucleus<Reader>(peak);
     if (sampling.top_k > 0 && sampling.top_k <= kMaxListedBest)
-      choice = chooseAmongBest<Reader>(peak, sampling.top_k, 0);
+      choice = chooseAmongBest<Reader>(peak, sampling.top_k, 0, 0);
   }
   return choice.winner != kNoToken ? choice : chooseFromAll<Reader>(peak);
 }

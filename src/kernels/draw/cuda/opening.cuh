@@ -1,4 +1,4 @@
-// What the kernels that follow a plan do before they look at a logit.
+// How the kernels that follow a plan open and close a row.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>
@@ -14,11 +14,6 @@ TD_SHARED void keepJob(const Job& job) {
   static_assert(sizeof job <= sizeof RowSpace::job && sizeof job % sizeof(uint64_t) == 0);
   TD_FOR (int word = blockSize() - 1 - threadIndex(); word < kWords; word += blockSize())
     rowSpace().job[word] = reinterpret_cast<const uint64_t*>(&job)[word];
-}
-
-template <class Job>
-TD_SHARED const Job& keptJob() {
-  return *reinterpret_cast<const Job*>(rowSpace().job);
 }
 
 template <class Job>
@@ -77,6 +72,17 @@ TD_SHARED void mergeBans() {
   if (threadIndex() == 0) plan.edits.mask = plan.bans.merged_mask;
   __syncthreads();
   Stopwatch::lap(Stage::kBans);
+}
+
+/// Closes with the first thread's draw, for the job that `keepJob` kept.
+template <class Workers, class Job>
+TD_SHARED void closeKept(int row, const Draw& draw, void* scratch) {
+  RowSpace& space = rowSpace();
+  if (threadIndex() == 0) space.draw = draw;
+  __syncthreads();
+  Stopwatch::lap(Stage::kReport);
+  closeRow<Workers>(*reinterpret_cast<const Job*>(space.job), row, space.plan, space.draw, scratch);
+  Stopwatch::lap(Stage::kClose);
 }
 
 }  // namespace tokendraw::kernels::cuda

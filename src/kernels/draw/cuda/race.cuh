@@ -72,16 +72,20 @@ class TileRace {
       : lowest_(valueOf(floor)), scale_(scale), field_{reader, transform, Threshold(floor)} {}
 
   /// Gives up, with `kNoToken`, on a close race or a very low score. `mass` is roughly that of the
-  /// floor, or 0.
+  /// floor, or 0. With `kAsTeam` each block takes a share of the tiles, which pays if many are
+  /// gathered, and the rank lacks its value.
+  template <bool kAsTeam = false>
   TD_SHARED Rank runRoughly(Mass mass) {
     constexpr int kMostTilesIfPeaked = 12;
     constexpr int kMostGroupsUnscouted = 2 * kThreads;
     float needed = guessFor(mass);
-    for (bool first = true;; first = false) {
-      gather(needed, first && mass == 0 ? kMostTilesIfPeaked : kLargestInt);
+    for (bool first = !kAsTeam;; first = false) {
+      gather(needed, first && mass == 0 ? kMostTilesIfPeaked : kLargestInt,
+             kAsTeam ? workspace().team_size : 1);
       const bool scouts = first && !inRange(field_.count, kMostGroupsUnscouted);
       if (scouts) needed = fmaxf(needed, gatherEarliest());
-      const Leader leader = raceRoughly(field_);
+      Leader leader = raceRoughly(field_);
+      if constexpr (kAsTeam) leader = leaderOfTeam(leader);
       if (scouts) {
         needed = fmaxf(needed, leader.score - 2 * kSlack);
         continue;
@@ -93,23 +97,6 @@ class TileRace {
       }
       needed = retreat(needed, leader);
     }
-  }
-
-  /// The same with a share of the tiles for each block of the team, which pays if many are
-  /// gathered.
-  TD_SHARED Rank runAsTeam(Mass mass) {
-    for (float needed = guessFor(mass); needed >= kLeastGuess;) {
-      gather(needed, kLargestInt, workspace().team_size);
-      const Leader leader = leaderOfTeam(raceRoughly(field_));
-      if (leader.score < needed + kSlack) {
-        needed = retreat(needed, leader);
-        continue;
-      }
-      if (leader.rank == kNoToken) break;
-      const int token = tokenOf(leader.rank);
-      return rankOf(field_.reader.read(token / kPerLane).pick(token % kPerLane), token);
-    }
-    return kNoToken;
   }
 
   /// Gives `kNoToken` only if no token has a chance.
@@ -174,7 +161,7 @@ class TileRace {
     return kPeakedGuess + fmaxf(mean - kLeeway, roughLog2(static_cast<float>(both >> 32) / kSteps));
   }
 
-  TD_SHARED void gather(float needed, int most_tiles, int sharers = 1) {
+  TD_SHARED void gather(float needed, int most_tiles, int sharers) {
     const auto wanted = [&](int tile) { return inOwnShare(sharers) & (bound(tile) >= needed); };
     const auto least_of = [&](int tile) {
       return fmaxf(lowest_, scale_.valueAt(needed - leadOf(tile)));

@@ -268,6 +268,7 @@ class Reader {
   }
 
   TD_SHARED Values read(int group) const { return valuesOf(load<1>({group}), {group}).at[0]; }
+  TD_SHARED float value(int token) const { return read(token / kPerLane).pick(token % kPerLane); }
 
   /// False only if no value of the group reaches `least`. It needs no edit applied.
   TD_SHARED bool mayReach(const Packed<Logit>& logits, GroupEdits edits, float least) const {

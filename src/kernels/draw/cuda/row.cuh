@@ -23,11 +23,7 @@ class QuickRow {
   TD_SHARED int32_t vocabSize() const { return shape_.vocab_size; }
 
   TD_SHARED Rank peak(View view) const {
-    Rank highest = 0;
-    forOwnTiles(shape_.tiles, [&](int tile) {
-      highest = larger(highest, rankOf(maximumOf(view, tile), tile * kTileSize));
-    });
-    highest = blockMax(highest);
+    const Rank highest = peakOfTiles(view, shape_.tiles);
     Stopwatch::lap(Stage::kPeak);
     return highest;
   }
@@ -151,8 +147,9 @@ struct FullRow : QuickRow<Reader> {
   static __device__ __noinline__ Rank race(Rank peak, Rank floor, Scale scale, Mass mass) {
     const Reader reader(workspace().row, View::kProcessed);
     if (workspace().team_size > 1 && mass > 0 && FullRow().looksFlat(scale)) {
-      const Rank shared = TileRace(reader, floor, scale, Unchanged{scale}).runAsTeam(mass);
-      if (shared != kNoToken) return shared;
+      const Rank shared =
+          TileRace(reader, floor, scale, Unchanged{scale}).template runRoughly<true>(mass);
+      if (shared != kNoToken) return rankOf(reader.value(tokenOf(shared)), tokenOf(shared));
     }
     const Rank winner = TileRace(reader, floor, scale, Unchanged{scale}).run(mass);
     // There is a winner unless the caller changes the logits under a running step.
@@ -169,7 +166,7 @@ struct FullRow : QuickRow<Reader> {
   }
 
   static __device__ __noinline__ float value(int32_t token) {
-    return Reader(workspace().row, View::kProcessed).read(token / kPerLane).pick(token % kPerLane);
+    return Reader(workspace().row, View::kProcessed).value(token);
   }
 
   TD_SHARED static int32_t list(View view, float top, int32_t count) {
