@@ -41,6 +41,7 @@ if(TOKENDRAW_CUDA)
     kernels/instances/dispatch.cu
     kernels/instances/fp16.cu
     kernels/instances/fp32.cu
+    kernels/instances/greedy_rows.cu
     kernels/instances/plain_rows.cu
     kernels/instances/short_rows.cu
     kernels/instances/tasks.cu

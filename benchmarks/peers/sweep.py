@@ -9,17 +9,21 @@ from results import Results
 from table import markdown, number
 from works import WORKS
 
-PLAIN = "--works greedy temperature k50_p0.9 p0.9 min_p0.05"
+# The peers come closest on these.
+UNFILTERED = "--works greedy temperature temperature_flat"
+PLAIN = f"{UNFILTERED} k50_p0.9 p0.9 min_p0.05"
 SERVING = "serving serving_top5"
 # PyTorch is left out where its sorts would take most of the time.
 QUICK = "--libraries tokendraw FlashInfer Triton"
 PARTS = {
     "1,000": f"--vocab-size 1000 --batches 1 17 130 1024 4096 {PLAIN} {SERVING}",
-    "32,000 fp32": f"--vocab-size 32000 --type fp32 --batches 3 130 4096 {PLAIN} {QUICK}",
+    "32,000 fp32": f"--vocab-size 32000 --type fp32 --batches 1 3 17 130 4096 {PLAIN} {QUICK}",
     "GPT-2": f"{PLAIN} k1000 {SERVING} --recorded",
+    "50,257 fp16": f"--vocab-size 50257 --type fp16 --batches 1 3 17 130 1024 {UNFILTERED} {QUICK}",
+    "128,256 fp32": f"--vocab-size 128256 --type fp32 --batches 1 3 17 130 {UNFILTERED} {QUICK}",
     "128,256": f"--vocab-size 128256 --batches 1 17 130 --awkward {QUICK}",
-    "201,088 fp16": f"--vocab-size 201088 --type fp16 --batches 3 130 {PLAIN} {QUICK}",
-    "262,144": f"--vocab-size 262144 --batches 1 17 1024 {PLAIN} temperature_flat {QUICK}",
+    "201,088 fp16": f"--vocab-size 201088 --type fp16 --batches 1 3 17 130 {PLAIN} {QUICK}",
+    "262,144": f"--vocab-size 262144 --batches 1 3 17 1024 {PLAIN} {QUICK}",
 }
 
 

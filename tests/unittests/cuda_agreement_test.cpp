@@ -1,4 +1,6 @@
 // The GPU's results equal the CPU's, bit for bit.
+#include <set>
+
 #include "support/cases.h"
 
 namespace tokendraw::test {
@@ -111,9 +113,50 @@ TEST_F(CudaAgreement, ForShortRowsThatCannotBeDrawnFrom) {
 }
 
 TEST_F(CudaAgreement, WithOnlyATemperature) {
-  for (const auto& [vocab_size, batch] :
-       {std::pair{1, 3}, {1000, 300}, {8190, 40}, {30001, 20}, {70001, 5}, {70001, 20}})
+  for (const auto& [vocab_size, batch] : {std::pair{1, 3},
+                                          {1000, 300},
+                                          {8190, 40},
+                                          {30001, 20},
+                                          {70001, 5},
+                                          {70001, 20},
+                                          {200003, 1}})
     compareTemperatures(vocab_size, batch, 4);
+}
+
+TEST_F(CudaAgreement, OnRacesTooCloseForRoughScores) {
+  for (const int32_t vocab_size : {900, 9000, 140000}) {
+    // Neighbours, which share a block, and tokens far apart.
+    for (const int32_t gap : {1, vocab_size / 3}) {
+      Row row(vocab_size, 999);
+      row[5] = row[5 + gap] = row[5 + 2 * gap] = 1000;
+      const Tensor cpu_logits = cpu_.logits({row});
+      const Tensor gpu_logits = gpu_.logits({row});
+      std::set<int32_t> winners;
+      for (int64_t position = 0; position < 6; ++position) {
+        const SampleParams params{.temperature = 1e-5F, .seed = 3, .position = position};
+        const Ids tokens = gpu_.sampleTokens(gpu_logits, params);
+        ASSERT_EQ(tokens, cpu_.sampleTokens(cpu_logits, params)) << vocab_size << " " << gap;
+        winners.insert(tokens[0]);
+      }
+      EXPECT_GT(winners.size(), 1);
+    }
+  }
+}
+
+TEST_F(CudaAgreement, GreedyTakesTheFirstOfTiesWhereverTheRowStarts) {
+  for (const int32_t vocab_size : {5, 23, 9001, 200003}) {
+    for (int32_t offset = 0; offset < 8; ++offset) {
+      const Ids firsts{offset % vocab_size, vocab_size - 1 - offset % vocab_size,
+                       cases_.between(0, vocab_size - 1)};
+      for (const int32_t first : firsts) {
+        Row row(vocab_size, 2);
+        std::fill_n(row.begin(), first, 1);
+        const Tensor logits = gpu_.logits({row}, {kLogitTypes[offset % 3], 0, offset});
+        ASSERT_EQ(gpu_.sampleTokens(logits, {.temperature = 0}), Ids{first})
+            << vocab_size << " " << offset;
+      }
+    }
+  }
 }
 
 TEST_F(CudaAgreement, WithOnlyATemperatureOnRowsThatCannotBeDrawnFrom) {
@@ -123,12 +166,16 @@ TEST_F(CudaAgreement, WithOnlyATemperatureOnRowsThatCannotBeDrawnFrom) {
     rows[2].back() = kInf;
     rows[3].back() = std::nanf("");
     rows[3][1] = 1;
-    for (const float temperature : {0.0F, 1.0F}) {
+    for (const auto& [temperature, batch] : {std::pair{0.0F, 1}, {0.0F, 5}, {1.0F, 1}, {1.0F, 5}}) {
       const Tensor tokens = gpu_.put(Ids(rows.size(), -1));
       const Tensor status = gpu_.put(std::vector(rows.size(), Status::kIdle));
-      sample(gpu_.logits(rows),
-             {.temperature = temperature, .seed = 1, .position = gpu_.put(Ids{0, 0, 0, 0, -1})},
-             {tokens, status});
+      const Tensor logits = gpu_.logits(rows);
+      const Tensor positions = gpu_.put(Ids{0, 0, 0, 0, -1});
+      for (int32_t first = 0; first < 5; first += batch) {
+        sample(logits.slice(first, batch),
+               {.temperature = temperature, .seed = 1, .position = positions.slice(first, batch)},
+               {tokens.slice(first, batch), status.slice(first, batch)});
+      }
       EXPECT_THAT(toVector<int32_t>(tokens), testing::ElementsAre(0, vocab_size - 1, 0, 0, 0));
       using enum Status;
       EXPECT_THAT(
@@ -148,10 +195,10 @@ TEST_F(CudaAgreement, OnFlatRowsWithEveryKindOfCutAtScale) {
 
 TEST_F(CudaAgreement, WithOnlyATemperatureAtScale) {
   for (const int32_t vocab_size : {1000, 32000, 50257, 151936}) {
-    for (const int32_t batch : {1, 8, 8, 8, 8, 8, 17, 40, 140})
+    for (const int32_t batch : {1, 1, 1, 2, 3, 4, 8, 8, 8, 17, 40, 140, 600})
       compareTemperatures(vocab_size, batch, 100);
   }
-  compareTemperatures(kMaxVocabSize, 40, 10);
+  for (const int32_t batch : {1, 40}) compareTemperatures(kMaxVocabSize, batch, 10);
 }
 
 TEST_F(CudaAgreement, OnRealVocabulariesAtScale) {

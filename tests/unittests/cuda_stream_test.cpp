@@ -1,5 +1,6 @@
 // Graphs, streams and threads.
 #include <atomic>
+#include <deque>
 #include <thread>
 
 #include "support/counting_allocator.h"
@@ -190,6 +191,51 @@ TEST_F(CudaStreams, TwoDecodersOnTwoThreadsAtScale) {
   EXPECT_EQ(tokens[0].size(), kSteps);
   EXPECT_EQ(tokens[0], tokens[2]);
   EXPECT_EQ(tokens[1], tokens[3]);
+}
+
+/// A few long rows spread over the GPU, and the blocks of all such calls meet in one table.
+void drawLongRowsOnManyStreams(int streams, int32_t calls, int replays) {
+  constexpr int32_t kVocabSize = 140000;
+  Cases cases(2);
+  Rig cpu(Device::kCpu);
+  Rig gpu(Device::kCuda);
+  const Rows rows = cases.rows(streams + 2, kVocabSize, DataType::kBf16);
+  const Tensor cpu_logits = cpu.logits(rows, {DataType::kBf16});
+  const Tensor gpu_logits = gpu.put(cpu_logits);
+  const std::vector<OwnStream> lanes(streams);
+  std::deque<Graph> graphs;
+  std::vector<Ids> expected(streams);
+  std::vector<Tensor> tokens;
+  for (int lane = 0; lane < streams; ++lane) {
+    const int32_t batch = 1 + lane % 3;
+    const auto params_of = [&](int32_t call) {
+      return SampleParams{
+          .temperature = call % 4 == 3 ? 0.0F : 3.0F, .seed = lane, .position = call};
+    };
+    for (int32_t call = 0; call < calls; ++call) {
+      const Ids drawn = cpu.sampleTokens(cpu_logits.slice(lane, batch), params_of(call));
+      expected[lane].insert(expected[lane].end(), drawn.begin(), drawn.end());
+    }
+    tokens.push_back(gpu.put(Ids(expected[lane].size(), -1)));
+    graphs.emplace_back(lanes[lane], [&] {
+      for (int32_t call = 0; call < calls; ++call) {
+        sample(gpu_logits.slice(lane, batch), params_of(call),
+               {tokens[lane].slice(int64_t{call} * batch, batch)}, lanes[lane]);
+      }
+    });
+  }
+  synchronize(Device::kCuda, nullptr);
+  for (int replay = 0; replay < replays; ++replay) {
+    for (const Graph& graph : graphs) graph.replay();
+    for (int lane = 0; lane < streams; ++lane)
+      ASSERT_EQ(toVector<int32_t>(tokens[lane], lanes[lane]), expected[lane]) << lane;
+  }
+}
+
+TEST_F(CudaStreams, LongRowsOnSeveralStreamsStayApart) { drawLongRowsOnManyStreams(3, 4, 1); }
+
+TEST_F(CudaStreams, LongRowsOnManyStreamsStayApartAtScale) {
+  drawLongRowsOnManyStreams(24, 200, 50);
 }
 
 }  // namespace

@@ -24,7 +24,12 @@ void drawWithEdits(const LogitRows& logits, const Job& job, const ShardRound& ro
 }  // namespace
 
 void launch(const SampleJob& job, Stream stream) {
-  if (cuda::tile_kernel_only || !cuda::drawIfPlain(job, stream)) drawByType(job, stream);
+  const Sampling& sampling = job.sampling_for_all;
+  if (job.wantsOnlyTokensAlike() && !cuda::tile_kernel_only) {
+    if (sampling.greedy()) return cuda::drawGreedy(job, stream);
+    if (!sampling.filters() && cuda::drawIfPlain(job, stream)) return;
+  }
+  drawByType(job, stream);
 }
 void launch(const StepJob& job, Stream stream) { drawWithEdits(job.logits, job, {}, stream); }
 void launch(const BatchJob& job, Stream stream) { drawWithEdits(job.logits, job, {}, stream); }

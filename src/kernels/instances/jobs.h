@@ -58,7 +58,9 @@ inline constexpr int32_t kLongestShortRow = 4096;
 template <class Job>
 void drawShort(const Job& job, Stream stream);
 
-/// Returns whether the job suited the kernel for tokens with no filter.
+// For jobs that want only tokens, under one sampling with no filter.
+void drawGreedy(const SampleJob& job, Stream stream);
+/// Returns whether the job's shape suited the kernel.
 bool drawIfPlain(const SampleJob& job, Stream stream);
 
 }  // namespace cuda

@@ -56,6 +56,11 @@ struct SampleJob {
 
   TD_SHARED bool preparedFully() const { return !more_per_row; }
 
+  /// Whether all rows have one sampling, and want nothing but a token and a status.
+  bool wantsOnlyTokensAlike() const {
+    return !more_per_row && !outputs.beyond_status && given.each == nullptr;
+  }
+
  private:
   /// Returns whether the values are valid.
   TD_SHARED bool readMore(int32_t row, RowPlan& plan) const {

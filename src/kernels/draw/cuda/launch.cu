@@ -9,6 +9,11 @@
 
 namespace tokendraw::kernels::cuda {
 
+int32_t clusterSizeFor(const ClusterLauncher::Limits& limits, int32_t blocks) {
+  return static_cast<int32_t>(
+      std::bit_floor(static_cast<uint32_t>(std::clamp(blocks, 1, limits.cluster_size))));
+}
+
 ClusterLauncher::Layout layoutForTiles(const ClusterLauncher::Limits& limits,
                                        const LogitRows& logits, size_t shared_bytes) {
   require(shared_bytes <= static_cast<size_t>(limits.shared_bytes), "vocab_size ",
@@ -18,8 +23,8 @@ ClusterLauncher::Layout layoutForTiles(const ClusterLauncher::Limits& limits,
   const int room = limits.multiprocessors * 3 / 2;
   const int fit = logits.rows > limits.multiprocessors ? 1 : std::max(2, room / logits.rows);
   const int busy = tileCount(logits.vocab_size) / (2 * kWarps);
-  const auto most = static_cast<unsigned>(std::max(1, std::min({fit, busy, limits.cluster_size})));
-  return {logits.rows, static_cast<int32_t>(std::bit_floor(most)), kThreads, shared_bytes};
+  const int32_t cluster_size = clusterSizeFor(limits, std::min(fit, busy));
+  return {logits.rows * cluster_size, cluster_size, kThreads, shared_bytes};
 }
 
 const ClusterLauncher::Limits& ClusterLauncher::limits() {
@@ -62,12 +67,9 @@ void ClusterLauncher::launch(const Limits& limits, const Layout& layout, Stream 
   attributes[1].id = cudaLaunchAttributeClusterDimension;
   attributes[1].val.clusterDim = {cluster_size, 1, 1};
   const unsigned used = !limits.hopper ? 0 : cluster_size == 1 ? 1 : 2;
-  const cudaLaunchConfig_t config{dim3(layout.rows * cluster_size),
-                                  dim3(layout.threads),
-                                  layout.shared_bytes,
-                                  stream,
-                                  attributes.data(),
-                                  used};
+  const cudaLaunchConfig_t config{dim3(layout.blocks), dim3(layout.threads),
+                                  layout.shared_bytes, stream,
+                                  attributes.data(),   used};
   std::array<void*, 2> arguments{const_cast<void*>(job), const_cast<void*>(other)};
   gpu::check(cudaLaunchKernelExC(&config, kernel_, arguments.data()), "launching the draw");
 }

@@ -8,7 +8,7 @@
 
 namespace tokendraw::kernels::cuda {
 
-/// Launches one kernel that gives each row a cluster of blocks.
+/// Launches one kernel in clusters of blocks.
 class ClusterLauncher {
  public:
   struct Limits {
@@ -19,7 +19,7 @@ class ClusterLauncher {
   };
 
   struct Layout {
-    int32_t rows;
+    int32_t blocks;
     int32_t cluster_size;
     int32_t threads;
     size_t shared_bytes = 0;
@@ -40,6 +40,9 @@ class ClusterLauncher {
   std::array<std::once_flag, kMaxDevices> measured_;
   std::array<Limits, kMaxDevices> limits_;
 };
+
+/// The largest cluster of at most `blocks` blocks, and of at least one.
+int32_t clusterSizeFor(const ClusterLauncher::Limits& limits, int32_t blocks);
 
 /// Gives a row as many blocks of the tile kernel as it has work for and the device has room for.
 ClusterLauncher::Layout layoutForTiles(const ClusterLauncher::Limits& limits,
