@@ -15,7 +15,7 @@ class TensorMap {
  public:
   /// Lengths tell most keys apart, and are quicker to compare than text.
   struct KeyOrder {
-    using is_transparent = void;
+    using is_transparent = void;  // NOLINT(readability-identifier-naming): std::map asks for it.
     constexpr bool operator()(std::string_view a, std::string_view b) const {
       return a.size() != b.size() ? a.size() < b.size() : a < b;
     }
