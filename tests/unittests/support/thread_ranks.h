@@ -1,8 +1,10 @@
-// Ranks as threads of this process, which share one back end.
+// Ranks as threads of this process, which share one back end. They run in turn, since racecheck
+// cannot follow launches from several threads at once.
 #pragma once
 
 #include <barrier>
 #include <functional>
+#include <mutex>
 #include <thread>
 
 #include "rig.h"
@@ -19,6 +21,7 @@ class ThreadCollective final : public Collective {
     for (int32_t rank = 0; rank < ranks; ++rank) {
       threads.emplace_back([&, rank] {
         ThreadCollective collective(meeting, rank);
+        const std::scoped_lock turn(meeting.turn);
         EXPECT_NO_THROW(work(collective));
         meeting.barrier.arrive_and_drop();
       });
@@ -51,6 +54,13 @@ class ThreadCollective final : public Collective {
   struct Meeting {
     std::barrier<> barrier;
     std::vector<Tensor> sent;
+    std::mutex turn = {};
+
+    void awaitAll() {
+      turn.unlock();
+      barrier.arrive_and_wait();
+      turn.lock();
+    }
   };
 
   ThreadCollective(Meeting& meeting, int32_t rank) : meeting_(meeting), rank_(rank) {}
@@ -63,7 +73,7 @@ class ThreadCollective final : public Collective {
     const Device device = sent.place() == Place::kDevice ? Device::kCuda : Device::kCpu;
     synchronize(device, stream);
     meeting_.sent[rank_] = sent;
-    meeting_.barrier.arrive_and_wait();
+    meeting_.awaitAll();
     int64_t filled = 0;
     for (int32_t from = 0; from < ranks(); ++from) {
       const Tensor part = part_of(meeting_.sent[from], from);
@@ -73,7 +83,7 @@ class ThreadCollective final : public Collective {
     }
     EXPECT_EQ(filled, received.elements());
     synchronize(device, stream);
-    meeting_.barrier.arrive_and_wait();
+    meeting_.awaitAll();
   }
 
   Meeting& meeting_;
