@@ -9,7 +9,6 @@ import importlib
 import sys
 import time
 from collections.abc import Callable, Iterator
-from functools import cache
 from pathlib import Path
 
 import torch
@@ -32,13 +31,6 @@ Timer = Callable[[Call, int], tuple[float, list[Drawn]]]
 
 def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-
-
-@cache
-def timing_stream() -> torch.cuda.Stream:
-    """The default stream cannot be captured. On any stream but a process's first, Triton's calls
-    take up to a microsecond longer, so all comparisons share one."""
-    return torch.cuda.Stream()  # type: ignore[no-untyped-call]
 
 
 def load_libraries(names: list[str], results: Results) -> Libraries:
@@ -96,7 +88,8 @@ def main(words: list[str]) -> int:
     results = Results(torch.cuda.get_device_name(), arguments.vocab_size, arguments.type)
     libraries = load_libraries(arguments.libraries, results)
 
-    torch.cuda.set_stream(timing_stream())
+    # The default stream cannot be captured.
+    torch.cuda.set_stream(torch.cuda.Stream())  # type: ignore[no-untyped-call]
     pool = Pool(arguments.vocab_size, "cuda", TYPES[arguments.type], arguments.recorded)
     for name in arguments.works:
         for batch in arguments.batches:

@@ -1,7 +1,9 @@
 """Runs compare.py over sizes, types and rows that nothing was tuned for, and ranks the cells."""
 
 import argparse
+import multiprocessing
 import statistics
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import compare
@@ -39,6 +41,12 @@ def cells_of(part: str, results: Results) -> list[tuple[float, list[str]]]:
     return cells
 
 
+def compare_apart(words: list[str]) -> int:
+    """In a process of its own: in one that has compared before, Triton reads up to 1 us slow."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+        return child.submit(compare.main, words).result()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the results")
@@ -49,7 +57,7 @@ def main() -> int:
     for index, (part, flags) in enumerate(PARTS.items()):
         folder = arguments.folder / str(index)
         recorded = [arguments.recorded] if flags.endswith("--recorded") else []
-        failed |= compare.main([str(folder), *flags.split(), *recorded])
+        failed |= compare_apart([str(folder), *flags.split(), *recorded])
         cells += cells_of(part, Results.load(folder / "peers.json"))
     gains = [gain for gain, _ in cells]
     summary = (
