@@ -17,9 +17,9 @@ void TensorMap::insert(std::string_view key, const Tensor& tensor) {
 }
 
 const Tensor& TensorMap::at(std::string_view key) const {
-  const auto entry = entries_.find(key);
-  require(entry != entries_.end(), key, " is missing");
-  return entry->second;
+  const Tensor& tensor = find(key);
+  require(static_cast<bool>(tensor), key, " is missing");
+  return tensor;
 }
 
 }  // namespace tokendraw

@@ -312,11 +312,11 @@ void Row::select(View view, int32_t count, int32_t slack) {
 }
 
 void Row::sortIntoList() {
-  // Highway's sort asks the system for random numbers, which takes as long as sorting this many.
-  constexpr int32_t kFew = 6 * kBlockSize;
   // Candidates come by id, so that ties are in order.
   if (std::is_sorted(candidates_.values, candidates_.values + candidates_.size, std::greater()))
     return loops_.ranks(candidates_, list_);
+  // Highway's sort asks the system for random numbers, which takes as long as sorting this many.
+  constexpr int32_t kFew = 6 * kBlockSize;
   if (candidates_.size <= kFew) {
     Rank unsorted[kFew];
     loops_.ranks(candidates_, unsorted);
