@@ -1,4 +1,5 @@
 // The GPU's results equal the CPU's, bit for bit.
+#include <numeric>
 #include <set>
 
 #include "support/cases.h"
@@ -123,20 +124,33 @@ TEST_F(CudaAgreement, WithOnlyATemperature) {
     compareTemperatures(vocab_size, batch, 4);
 }
 
+TEST_F(CudaAgreement, WithOnlyATemperatureWhereWarpsTakeManyTiles) {
+  for (const auto& [vocab_size, batch] :
+       {std::pair{9001, 300}, {32000, 140}, {70001, 40}, {400000, 67}})
+    compareTemperatures(vocab_size, batch, 3);
+}
+
 TEST_F(CudaAgreement, OnRacesTooCloseForRoughScores) {
-  for (const int32_t vocab_size : {900, 9000, 140000}) {
-    // Neighbours, which share a block, and tokens far apart.
+  for (const auto& [vocab_size, batch] :
+       {std::pair{900, 3}, {9000, 3}, {140000, 1}, {20000, 70}, {40000, 40}}) {
+    // Neighbours, which share a thread, and tokens far apart.
     for (const int32_t gap : {1, vocab_size / 3}) {
       Row row(vocab_size, 999);
-      row[5] = row[5 + gap] = row[5 + 2 * gap] = 1000;
-      const Tensor cpu_logits = cpu_.logits({row});
-      const Tensor gpu_logits = gpu_.logits({row});
+      row[5] = row[5 + gap] = 1000;
+      row[5 + 2 * gap] = std::nextafter(1000.0F, kInf);
+      const Tensor cpu_logits = cpu_.logits(Rows(batch, row));
+      const Tensor gpu_logits = gpu_.logits(Rows(batch, row));
       std::set<int32_t> winners;
-      for (int64_t position = 0; position < 6; ++position) {
-        const SampleParams params{.temperature = 1e-5F, .seed = 3, .position = position};
-        const Ids tokens = gpu_.sampleTokens(gpu_logits, params);
-        ASSERT_EQ(tokens, cpu_.sampleTokens(cpu_logits, params)) << vocab_size << " " << gap;
-        winners.insert(tokens[0]);
+      for (int32_t first = 0; first < 9; first += batch) {
+        Ids positions(batch);
+        std::iota(positions.begin(), positions.end(), first);
+        const auto draw = [&](Rig& rig, const Tensor& logits) {
+          return rig.sampleTokens(
+              logits, {.temperature = 1e-4F, .seed = 3, .position = rig.put(positions)});
+        };
+        const Ids tokens = draw(gpu_, gpu_logits);
+        ASSERT_EQ(tokens, draw(cpu_, cpu_logits)) << vocab_size << " " << gap;
+        winners.insert(tokens.begin(), tokens.end());
       }
       EXPECT_GT(winners.size(), 1);
     }
@@ -182,6 +196,29 @@ TEST_F(CudaAgreement, WithOnlyATemperatureOnRowsThatCannotBeDrawnFrom) {
           toVector<Status>(status),
           testing::ElementsAre(kNoCandidate, kRunning, kInvalidLogits, kInvalidLogits, kBadInput));
     }
+  }
+}
+
+TEST_F(CudaAgreement, WithOnlyATemperatureNoLateTileHidesAnInvalidLogit) {
+  constexpr int32_t kVocabSize = 20003;
+  Row hopeless(kVocabSize, -50);
+  hopeless[0] = 50;
+  Rows rows(70, hopeless);
+  std::vector expected(rows.size(), Status::kRunning);
+  for (size_t row = 0; row < 12; ++row) {
+    rows[row][row < 2 ? kVocabSize - 1 : cases_.between(9000, kVocabSize - 1)] =
+        row % 2 == 0 ? kNan : kInf;
+    expected[row] = Status::kInvalidLogits;
+  }
+  rows.back().assign(kVocabSize, -kInf);
+  expected.back() = Status::kNoCandidate;
+  for (const Layout layout :
+       {Layout{DataType::kFp32, 5}, {DataType::kBf16, 5}, {DataType::kFp16}}) {
+    const Tensor tokens = gpu_.put(Ids(rows.size(), -1));
+    const Tensor status = gpu_.put(std::vector(rows.size(), Status::kIdle));
+    sample(gpu_.logits(rows, layout), {.vocab_size = kVocabSize}, {tokens, status});
+    EXPECT_EQ(toVector<int32_t>(tokens), Ids(rows.size(), 0));
+    EXPECT_EQ(toVector<Status>(status), expected);
   }
 }
 

@@ -22,7 +22,7 @@ class EarlyRace {
     const auto loaded = reader_.template load<1>({group});
     const int first = group * kPerLane;
     const Values clocks = clocksOfGroup(workspace().plan.clocks, tile_clock, first);
-    meetGroup(own_, reader_.valuesOf(loaded, {group}).at[0], clocks, first, temperature_);
+    enterGroup(reader_.valuesOf(loaded, {group}).at[0], clocks, first, Meeting{own_, temperature_});
     share();
   }
 
