@@ -1,5 +1,10 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(tokendraw VERSION 0.1.0 DESCRIPTION "Logits in, tokens out" LANGUAGES CXX)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "tokendraw needs GCC 16 or later, and ${CMAKE_CXX_COMPILER} is "
+    "${CMAKE_CXX_COMPILER_VERSION}. Name another with CXX, in a new build folder.")
+endif()
 
 set(tokendraw_found_nvcc OFF)
 if(NOT DEFINED TOKENDRAW_CUDA)
@@ -34,6 +39,8 @@ if(TOKENDRAW_CUDA)
     set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
   endif()
   enable_language(CUDA)
+  # nvcc needs an older GCC, whose libstdc++ would otherwise be linked in place of ours.
+  list(FILTER CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES EXCLUDE REGEX "/gcc/")
 endif()
 
 include(cmake/target_defaults.cmake)

@@ -18,7 +18,7 @@ class CallsBase : public Calls {
         buffers_(setup.device, setup.batch * width_, 5, setup.stream),
         seeds_(static_cast<size_t>(setup.sets) * setup.batch),
         requests_(std::min<size_t>(seeds_.size(), kDistinctRequests)) {
-    std::iota(seeds_.begin(), seeds_.end(), uint64_t{1});
+    std::ranges::iota(seeds_, uint64_t{1});
 #pragma omp parallel for
     for (size_t i = 0; i < requests_.size(); ++i) {
       requests_[i] = workload.request(static_cast<int32_t>(i), setup.vocab_size);

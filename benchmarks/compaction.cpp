@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdio>
 #include <functional>
+#include <print>
 #include <random>
 
 #include "tokendraw/memory.h"
@@ -44,10 +45,10 @@ class Bench {
 
   /// Prints the time of the calls that `prepare` makes.
   void cell(const std::string& name, const std::function<Call()>& prepare) {
-    if (name.find(filter_) == std::string::npos) return;
+    if (!name.contains(filter_)) return;
     std::vector<Call> calls(device == Device::kCuda ? 8 : 1);
     std::ranges::generate(calls, prepare);
-    std::printf("%-66s%10.1f\n", name.c_str(), seconds(calls) * 1e6);
+    std::println("{:<66}{:10.1f}", name, seconds(calls) * 1e6);
     buffers_.clear();
   }
 
@@ -160,7 +161,7 @@ int run(int argc, char** argv) {
   CLI11_PARSE(app, argc, argv);
 
   Bench b(on_cpu ? Device::kCpu : Device::kCuda, filter);
-  std::printf("Microseconds per call on the %s\n", on_cpu ? "CPU" : "GPU");
+  std::println("Microseconds per call on the {}", on_cpu ? "CPU" : "GPU");
   timeSearches(b, 128, 2048, 8);
   for (const int32_t copies : {8, 1024, 1}) timeSearches(b, 1024, 4096, copies);
   timeSearches(b, 1001, 4093, 7, 1);

@@ -3,9 +3,9 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <iomanip>
 #include <iostream>
 #include <map>
+#include <ranges>
 
 #include "cpu.h"
 #include "options.h"
@@ -38,16 +38,16 @@ class TableReporter final : public benchmark::BenchmarkReporter {
   }
 
   void Finalize() override {
-    std::ostream& out = GetOutputStream() << std::fixed;
+    std::ostream& out = GetOutputStream();
     for (const auto& [title, lines] : tables_) {
       out << title << ": batch=microseconds (times the floor)\n";
       for (const auto& [label, cells] : lines) {
-        out << "  " << std::left << std::setw(26) << label;
+        std::print(out, "  {:<26}", label);
         for (const Cell& cell : cells) {
-          out << "  " << cell.batch << "=" << std::setprecision(1) << cell.microseconds;
+          std::print(out, "  {}={:.1f}", cell.batch, cell.microseconds);
           const auto floor = floors_.find({title, cell.batch});
           if (floor == floors_.end()) continue;
-          out << " (" << std::setprecision(2) << cell.microseconds / floor->second << ")";
+          std::print(out, " ({:.2f})", cell.microseconds / floor->second);
         }
         out << "\n";
       }
@@ -68,10 +68,8 @@ class TableReporter final : public benchmark::BenchmarkReporter {
         << " cells against llama.cpp: " << std::distance(gains.begin(), gains.lower_bound(1))
         << " slower, " << std::distance(gains.lower_bound(2), gains.end())
         << " at least twice as fast. The least speed-ups:\n";
-    size_t shown = 0;
-    for (const auto& [gain, name] : gains) {
-      if (shown++ < kWorstShown) out << "  " << std::setprecision(2) << gain << " " << name << "\n";
-    }
+    for (const auto& [gain, name] : gains | std::views::take(kWorstShown))
+      std::println(out, "  {:.2f} {}", gain, name);
   }
 
   struct Cell {

@@ -84,7 +84,7 @@ std::vector<Workload> makeWorkloads(bool sweep) {
       Request made = penalties ? serving(row, vocab_size) : Request();
       made.temperature = made.top_p = 1;
       made.top_k = 0;
-      made.prompt.insert(made.prompt.end(), made.output.begin(), made.output.end());
+      made.prompt.append_range(made.output);
       made.output = {};
       made.end_ids = {vocab_size - 1};
       made.beam_width = width;

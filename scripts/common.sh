@@ -9,7 +9,8 @@ venv=${TOKENDRAW_VENV:-$root/.venv}
 build=${TOKENDRAW_BUILD_DIR:-$root/build}
 PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 
-run_packages=(g++ cmake ninja-build pkg-config curl ca-certificates libspdlog-dev libhwy-dev
+# GCC 16 and CMake 4.4 are not among them. Debian's own g++ is for nvcc.
+run_packages=(g++ ninja-build pkg-config curl ca-certificates libspdlog-dev libhwy-dev
   libopenblas-dev libpcre2-dev nlohmann-json3-dev libcli11-dev libcpp-httplib-dev
   libopenmpi-dev openmpi-bin)
 test_packages=("${run_packages[@]}" libgtest-dev libgmock-dev libbenchmark-dev python3-venv

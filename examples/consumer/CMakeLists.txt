@@ -1,5 +1,5 @@
 # A project of its own that uses tokendraw. Copy this folder to start yours.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(consumer LANGUAGES C CXX)
 
 set(TOKENDRAW_GIT_URL "" CACHE STRING "Build tokendraw from here instead of finding it installed")
@@ -20,4 +20,4 @@ foreach(language IN ITEMS c cpp)
   add_test(NAME count_${language} COMMAND count_${language})
   set_tests_properties(count_${language} PROPERTIES PASS_REGULAR_EXPRESSION "^3 4 6 7 END_ID\n$")
 endforeach()
-set_target_properties(count_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+set_target_properties(count_c PROPERTIES C_STANDARD 23 C_EXTENSIONS OFF)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <tokendraw/c_api.h>
 
-enum { kVocabSize = 10 };
+constexpr int32_t kVocabSize = 10;
 
 static void check(td_result result) {
   if (result == TD_OK) return;
@@ -15,7 +15,7 @@ static void runModel(int32_t last, float* logits) {
   for (int32_t id = 0; id < kVocabSize; ++id) logits[id] = id > last ? -8.0f * id : -1000.0f;
 }
 
-int main(void) {
+int main() {
   td_decoder_config config;
   check(td_decoder_config_init(&config, sizeof config));
   config.vocab_size = kVocabSize;
@@ -33,7 +33,7 @@ int main(void) {
   request.bad_words = (td_words){&banned, 1};
   request.end_ids = (td_ids){&seven, 1};
   int32_t slot;
-  check(td_decoder_add(decoder, &request, NULL, &slot));
+  check(td_decoder_add(decoder, &request, nullptr, &slot));
 
   float logits[kVocabSize];
   int32_t token = prompt[1];
@@ -45,7 +45,7 @@ int main(void) {
       .size = sizeof outputs, .rows = 1, .tokens = &token, .status = &status};
   while (status == TD_STATUS_RUNNING) {
     runModel(token, logits);
-    check(td_decoder_step(decoder, &inputs, &outputs, NULL));
+    check(td_decoder_step(decoder, &inputs, &outputs, nullptr));
     printf("%d ", token);
   }
   puts(td_status_name(status));

@@ -10,12 +10,12 @@ std::vector<gpt2::Run> followParents(gpt2::Model& model, std::span<const gpt2::R
                                      std::span<const int32_t> tokens) {
   std::vector<int32_t> spare;
   for (int32_t beam = 0; beam < std::ssize(beams); ++beam) {
-    if (std::ranges::count(parents, beam) == 0) spare.push_back(beams[beam].sequence);
+    if (!std::ranges::contains(parents, beam)) spare.push_back(beams[beam].sequence);
   }
   std::vector<gpt2::Run> runs;
   for (size_t beam = 0; beam < beams.size(); ++beam) {
     gpt2::Run& run = runs.emplace_back(beams[parents[beam]].followedBy(tokens[beam]));
-    if (std::ranges::count(parents.first(beam), parents[beam]) == 0) continue;
+    if (!std::ranges::contains(parents.first(beam), parents[beam])) continue;
     model.copySequence(run.sequence, spare.back(), run.position);
     run.sequence = spare.back();
     spare.pop_back();

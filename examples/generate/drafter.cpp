@@ -29,7 +29,7 @@ class LookupDrafter final : public Drafter {
     }
     kept.tensor = space.view({requests, kept.width});
     for (int64_t i = 0; i < requests; ++i) {
-      std::ranges::copy(found.of(i).first(kept.width), std::back_inserter(kept.ids));
+      kept.ids.append_range(found.of(i).first(kept.width));
     }
     if (kept.width > 0) td::copy(kept.tensor, td::Tensor::of(kept.ids));
     return kept;

@@ -70,7 +70,7 @@ std::optional<gpt2::SharedPrompts> Target::findShared(std::span<const td::Reques
   std::vector<int32_t> lengths;
   for (const td::Request& request : requests) {
     for (int32_t beam = 0; beam < request.beam_width; ++beam) {
-      ids.insert(ids.end(), request.prompt.begin(), request.prompt.end());
+      ids.append_range(request.prompt);
       lengths.push_back(static_cast<int32_t>(request.prompt.size()));
       ids.resize(lengths.size() * model_.maxLength());
     }

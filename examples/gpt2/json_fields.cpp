@@ -1,5 +1,7 @@
 #include "gpt2/json_fields.h"
 
+#include <format>
+
 namespace gpt2 {
 namespace {
 
@@ -9,22 +11,22 @@ std::string describe(const Json& value) {
 
 }  // namespace
 
-const Json& optionalField(const Json& object, const std::string& key) {
+const Json& optionalField(const Json& object, std::string_view key) {
   static const Json null;
   const auto found = object.find(key);
   return found == object.end() ? null : *found;
 }
 
-const Json& requiredField(const Json& object, const std::string& key) {
+const Json& requiredField(const Json& object, std::string_view key) {
   const Json& value = optionalField(object, key);
-  if (value.is_null()) throw std::runtime_error(key + " is missing");
+  if (value.is_null()) throw std::runtime_error(std::format("{} is missing", key));
   return value;
 }
 
 int64_t integerIn(const Json& value, const std::string& name, int64_t low, int64_t high) {
   if (!value.is_number_integer() || value.get<int64_t>() < low || value.get<int64_t>() > high) {
-    throw std::runtime_error(name + " must be an integer from " + std::to_string(low) + " to " +
-                             std::to_string(high) + ", not " + describe(value));
+    throw std::runtime_error(std::format("{} must be an integer from {} to {}, not {}", name, low,
+                                         high, describe(value)));
   }
   return value.get<int64_t>();
 }

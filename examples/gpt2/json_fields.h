@@ -28,9 +28,9 @@ auto readJson(const std::filesystem::path& path, std::string_view text, Read rea
 }
 
 /// Null for a key that is absent.
-const Json& optionalField(const Json& object, const std::string& key);
+const Json& optionalField(const Json& object, std::string_view key);
 
-const Json& requiredField(const Json& object, const std::string& key);
+const Json& requiredField(const Json& object, std::string_view key);
 
 /// Refuses anything but an integer in [low, high], calling it `name`.
 int64_t integerIn(const Json& value, const std::string& name, int64_t low, int64_t high);

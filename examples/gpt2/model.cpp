@@ -1,6 +1,7 @@
 #include "gpt2/model.h"
 
 #include <algorithm>
+#include <format>
 #include <stdexcept>
 #include <string>
 
@@ -13,8 +14,8 @@ using tokendraw::Device;
 
 void requireIn(const char* name, int64_t value, int64_t low, int64_t high) {
   if (value < low || value > high) {
-    throw std::invalid_argument(std::string(name) + " must be from " + std::to_string(low) +
-                                " to " + std::to_string(high) + ", not " + std::to_string(value));
+    throw std::invalid_argument(
+        std::format("{} must be from {} to {}, not {}", name, low, high, value));
   }
 }
 

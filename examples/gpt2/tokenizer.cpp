@@ -51,7 +51,7 @@ void Tokenizer::appendPlainText(std::string_view text, std::vector<int32_t>& ids
     for (const char byte : bytes) word.push_back(vocabulary_.byte_ids[static_cast<uint8_t>(byte)]);
     while (applyBestMerge(word)) {
     }
-    ids.insert(ids.end(), word.begin(), word.end());
+    ids.append_range(word);
   }
 }
 

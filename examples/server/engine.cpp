@@ -76,7 +76,7 @@ void Engine::start(const Waiting& waiting) {
   const td::Slot first = decoder_.add(request);
 
   std::vector<int32_t> context = request.prompt;
-  context.insert(context.end(), request.output.begin(), request.output.end());
+  context.append_range(request.output);
   const auto shared = static_cast<int32_t>(context.size()) - 1;
   const gpt2::Run prefill{
       .sequence = first.index, .tokens = {context.begin(), context.end() - 1}, .logit_rows = 0};

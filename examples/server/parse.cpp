@@ -1,6 +1,7 @@
 #include "server/parse.h"
 
 #include <charconv>
+#include <format>
 
 #include "server/fields.h"
 #include "tokendraw/error.h"
@@ -21,8 +22,7 @@ constexpr size_t kMaxBytesPerToken = 16;
 void requireIn(const std::string& field, int64_t value, int64_t low, int64_t high,
                const std::string& why = {}) {
   if (value >= low && value <= high) return;
-  throw badField(field, "must be from " + std::to_string(low) + " to " + std::to_string(high) +
-                            why + ", got " + std::to_string(value));
+  throw badField(field, std::format("must be from {} to {}{}, got {}", low, high, why, value));
 }
 
 Fields fieldsOf(std::string_view body) try {
@@ -136,7 +136,7 @@ void readStreaming(Fields& fields, Order& order) {
 template <class T>
 void allowOnly(Fields& fields, const std::string& key, std::initializer_list<T> harmless) {
   const std::optional<T> value = fields.take<T>(key);
-  if (value && std::ranges::count(harmless, *value) == 0) throw badField(key, "is not supported");
+  if (value && !std::ranges::contains(harmless, *value)) throw badField(key, "is not supported");
 }
 
 // The library knows best what it accepts, but the engine's decoder belongs to another thread and

@@ -38,7 +38,7 @@ void join(Piece& whole, const Piece& next) {
   whole.index = next.index;
   whole.seed = next.seed;
   whole.text += next.text;
-  whole.scored.insert(whole.scored.end(), next.scored.begin(), next.scored.end());
+  whole.scored.append_range(next.scored);
   whole.finish_reason = next.finish_reason;
   whole.tokens = next.tokens;
 }

@@ -3,7 +3,6 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <iomanip>
 #include <iostream>
 #include <random>
 #include <vector>
@@ -58,8 +57,7 @@ void print(const TensorMap& outputs) {
     for (int32_t step = 0; step < lengths[row]; ++step) {
       std::cout << (step == kPromptLength ? "| " : "") << ids[step * kBatch + row] << ' ';
     }
-    std::cout << "| " << nameOf(status[row]) << " | " << std::fixed << std::setprecision(2)
-              << cum_log_probs[row] << '\n';
+    std::println(std::cout, "| {} | {:.2f}", nameOf(status[row]), cum_log_probs[row]);
   }
 }
 
@@ -103,7 +101,7 @@ void decode(Device device, int32_t micro_batch) {
                     {"status", status.tensor()},
                     {"cum_log_probs", cum_log_probs.tensor()}};
 
-  for (; std::ranges::count(toVector<uint8_t>(finished.tensor()), 0) > 0; ++step) {
+  for (; std::ranges::contains(toVector<uint8_t>(finished.tensor()), 0); ++step) {
     const std::vector<float> rows = logitsAfter(toVector<int32_t>(ids.tensor().slice(step - 1, 1)));
     copy(logits.tensor(), Tensor::of(rows));
     for (ite = 0; ite < kBatch / micro_batch; ++ite) layer.forward(&outputs, &inputs);

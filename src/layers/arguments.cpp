@@ -18,7 +18,7 @@ const Argument& Argument::reachableBy(Device device) const {
 
 const Argument& Argument::ofType(std::initializer_list<DataType> types) const {
   if (!tensor_) return *this;
-  if (std::ranges::find(types, tensor_.type()) == types.end()) {
+  if (!std::ranges::contains(types, tensor_.type())) {
     std::string names;
     for (const DataType type : types)
       names += (names.empty() ? "" : " or ") + std::string(nameOf(type));

@@ -79,7 +79,7 @@ void BatchDecoder::forward(const TensorMap& outputs, const TensorMap& inputs) {
   if (args.should_stop == nullptr) return;
   const auto finished = toVector<uint8_t>(
       {placeOf(backend_.device()), {job.window.batch_size}, job.finished}, stream_);
-  *args.should_stop = !finished.empty() && std::ranges::count(finished, 0) == 0 ? 1 : 0;
+  *args.should_stop = !finished.empty() && !std::ranges::contains(finished, 0) ? 1 : 0;
 }
 
 void BatchDecoder::forwardSequences(kernels::BatchJob& job) {

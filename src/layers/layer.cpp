@@ -32,7 +32,7 @@ void SlotImage::clear() {
 
 kernels::Extent SlotImage::append(std::span<const int32_t> values) {
   const int32_t offset = static_cast<int32_t>(words_.size()) - kRecordWords;
-  words_.insert(words_.end(), values.begin(), values.end());
+  words_.append_range(values);
   return {offset, static_cast<int32_t>(values.size())};
 }
 

@@ -59,7 +59,7 @@ std::vector<Card> exchangeCards(const DecoderConfig& config) {
 
 void requireTiling(const std::vector<Roster::Range>& shards, int32_t vocab_size) {
   std::vector<size_t> order(shards.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::sort(order, {},
                     [&](size_t rank) { return std::pair(shards[rank].first_token, rank); });
   int64_t covered = 0;

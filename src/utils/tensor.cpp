@@ -1,9 +1,7 @@
 #include "tokendraw/tensor.h"
 
-#include <spdlog/fmt/fmt.h>
-#include <spdlog/fmt/ranges.h>
-
 #include <algorithm>
+#include <format>
 
 #include "utils/check.h"
 
@@ -55,7 +53,7 @@ int64_t Shape::operator[](int axis) const {
   return extents_[axis];
 }
 
-std::string Shape::toString() const { return fmt::format("[{}]", fmt::join(extents(), ", ")); }
+std::string Shape::toString() const { return std::format("{}", extents()); }
 
 Tensor Tensor::view(const Shape& shape, int64_t offset) const {
   if (offset < 0 || shape.elements() > elements() - offset) {
@@ -78,7 +76,7 @@ Tensor Tensor::slice(int64_t first, int64_t count) const {
 
 std::string Tensor::toString() const {
   if (data_ == nullptr) return "an absent tensor";
-  return fmt::format("{} {} {}", nameOf(place_), nameOf(type_), shape_.toString());
+  return std::format("{} {} {}", nameOf(place_), nameOf(type_), shape_.toString());
 }
 
 void Tensor::requireType(DataType wanted) const {

@@ -11,7 +11,7 @@ class CCompaction : public OnEachBackend {
   int32_t* room(size_t count) { return put(Ids(count, -7)); }
   int32_t* counting(size_t count) {
     Ids ids(count);
-    std::iota(ids.begin(), ids.end(), 0);
+    std::ranges::iota(ids, 0);
     return put(ids);
   }
   Ids read(const void* words, int64_t count) {

@@ -1,7 +1,6 @@
 #include "gpt2/tokenizer.h"
 
-#include <iomanip>
-#include <sstream>
+#include <format>
 
 #include "gpt2/word_splitter.h"
 #include "model_files.h"
@@ -21,9 +20,7 @@ Json smallTokenizer() {
     if (byte <= ' ') code = 0x100 + byte;
     if (byte >= 0x7F && byte <= 0xA0) code = 0x121 + byte - 0x7F;
     if (byte == 0xAD) code = 0x143;
-    std::ostringstream escaped;
-    escaped << "\"\\u" << std::hex << std::setfill('0') << std::setw(4) << code << '"';
-    vocab[Json::parse(escaped.str()).get<std::string>()] = byte;
+    vocab[Json::parse(std::format(R"("\u{:04x}")", code)).get<std::string>()] = byte;
   }
   const Json merges = {"b c", Json::array({"a", "b"}), "a a", "Ġ ab"};
   return {{"model", {{"type", "BPE"}, {"vocab", vocab}, {"merges", merges}}},

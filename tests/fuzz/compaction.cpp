@@ -13,7 +13,7 @@ bool allBelow(const Ids& values, int32_t end) {
 
 Ids numbered(int32_t count) {
   Ids values(count);
-  std::iota(values.begin(), values.end(), 1);
+  std::ranges::iota(values, 1);
   return values;
 }
 

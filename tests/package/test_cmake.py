@@ -94,7 +94,7 @@ def pkg_config(prefix, monkeypatch, name):
 
 @pytest.mark.parametrize(
     ("compiler", "source"),
-    [("cc -std=c99 -pedantic-errors", "count.c"), ("c++ -std=c++20", "count.cpp")],
+    [("cc -std=c23 -pedantic-errors", "count.c"), ("c++ -std=c++20", "count.cpp")],
 )
 def test_pkg_config(prefix, consumer, monkeypatch, compiler, source):
     flags = pkg_config(prefix, monkeypatch, "tokendraw")

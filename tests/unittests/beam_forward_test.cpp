@@ -108,10 +108,10 @@ class BeamBatch {
       EXPECT_TRUE(expected[i].matches(found));
       const Request& request = requests[i];
       for (const Hypothesis& hypothesis : found) {
-        std::ranges::copy(request.prompt, std::back_inserter(ids));
+        ids.append_range(request.prompt);
         logprobs.resize(ids.size());
-        std::ranges::copy(hypothesis.tokens, std::back_inserter(ids));
-        std::ranges::copy(hypothesis.logprobs, std::back_inserter(logprobs));
+        ids.append_range(hypothesis.tokens);
+        logprobs.append_range(hypothesis.logprobs);
         lengths.push_back(static_cast<int32_t>(request.prompt.size() + hypothesis.tokens.size()));
         scores.push_back(hypothesis.score);
         ids.resize(scores.size() * kSteps, request.end_ids[0]);

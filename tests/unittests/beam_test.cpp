@@ -348,12 +348,12 @@ TEST_P(Beams, TheMostCandidatesAreAllConsidered) {
   Request request{.end_ids = Ids(kEnding),
                   .beam_width = kMaxBeamWidth,
                   .early_stopping = EarlyStopping::kNever};
-  std::iota(request.end_ids.begin(), request.end_ids.end(), 0);
+  std::ranges::iota(request.end_ids, 0);
   decoder.add(request);
   Row row(config.vocab_size);
   for (size_t id = 0; id < row.size(); ++id) row[id] = -1e-3F * static_cast<float>(id);
   Ids expected(kMaxBeamWidth);
-  std::iota(expected.begin(), expected.end(), kEnding);
+  std::ranges::iota(expected, kEnding);
   EXPECT_EQ(tokensOf(rig_.step(decoder, Rows(kMaxBeamWidth, row), Ids(kMaxBeamWidth, 0))),
             expected);
 }

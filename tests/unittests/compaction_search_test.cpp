@@ -30,7 +30,7 @@ struct Batch {
   }
   Tensor put(Rig& rig) const {
     Ids flat;
-    for (const Ids& row : rows) flat.insert(flat.end(), row.begin(), row.end());
+    for (const Ids& row : rows) flat.append_range(row);
     return rig.put(flat).view({size(), width()});
   }
 };

@@ -22,7 +22,7 @@ Results randomSteps() {
     std::vector<uint32_t> masks;
     for (int32_t row = 0; row < kBatch; ++row) {
       slots.push_back(decoder.add(cases.request(kVocabSize, 64)).index);
-      std::ranges::copy(cases.mask(kVocabSize), std::back_inserter(masks));
+      masks.append_range(cases.mask(kVocabSize));
     }
     const Tensor mask = rig.put(masks).view({kBatch, std::ssize(masks) / kBatch});
     for (const Tensor& step_mask : {Tensor(), mask}) {
@@ -50,7 +50,7 @@ Results randomSearches() {
       const HostedRows rows({&hosted}, kVocabSize);
       const Results results = rows.step(rig, decoder, layout);
       rows.follow(results);
-      all.insert(all.end(), results.begin(), results.end());
+      all.append_range(results);
     }
     decoder.release(hosted.slot);
   }

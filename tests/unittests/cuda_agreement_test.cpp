@@ -143,7 +143,7 @@ TEST_F(CudaAgreement, OnRacesTooCloseForRoughScores) {
       std::set<int32_t> winners;
       for (int32_t first = 0; first < 9; first += batch) {
         Ids positions(batch);
-        std::iota(positions.begin(), positions.end(), first);
+        std::ranges::iota(positions, first);
         const auto draw = [&](Rig& rig, const Tensor& logits) {
           return rig.sampleTokens(
               logits, {.temperature = 1e-4F, .seed = 3, .position = rig.put(positions)});

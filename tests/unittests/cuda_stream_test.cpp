@@ -214,7 +214,7 @@ void drawLongRowsOnManyStreams(int streams, int32_t calls, int replays) {
     };
     for (int32_t call = 0; call < calls; ++call) {
       const Ids drawn = cpu.sampleTokens(cpu_logits.slice(lane, batch), params_of(call));
-      expected[lane].insert(expected[lane].end(), drawn.begin(), drawn.end());
+      expected[lane].append_range(drawn);
     }
     tokens.push_back(gpu.put(Ids(expected[lane].size(), -1)));
     graphs.emplace_back(lanes[lane], [&] {

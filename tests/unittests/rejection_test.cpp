@@ -23,7 +23,7 @@ Verified speculate(Rig& rig, DecodeLayer& decoder, const Ids& slots, const Rows&
   }
   const auto repeated = [&](const Rows& rows) {
     Rows all;
-    for (int64_t i = 0; i < requests; ++i) all.insert(all.end(), rows.begin(), rows.end());
+    for (int64_t i = 0; i < requests; ++i) all.append_range(rows);
     return all;
   };
   return verify(rig, decoder, repeated(target), slots, toVector<int32_t>(drafts),

@@ -64,7 +64,7 @@ TEST_P(Sample, DrawsAtNeighbouringPositionsAndSeedsAreIndependent) {
   constexpr size_t kTokens = 5;
   const Tensor logits = rig_.logits(Rows(kDraws, Row(kTokens)));
   std::vector<int64_t> counting(kDraws);
-  std::iota(counting.begin(), counting.end(), 0);
+  std::ranges::iota(counting, 0);
   for (const SampleParams& params : {SampleParams{.seed = 7, .position = rig_.put(counting)},
                                      SampleParams{.seed = rig_.put(counting), .position = 7}}) {
     const Ids tokens = rig_.sampleTokens(logits, params);

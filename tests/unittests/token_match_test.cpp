@@ -63,9 +63,9 @@ void walkPlainly(Rig& rig, Cases& cases, DecodeLayer& plain, int32_t slot, const
   plan.expected.status.push_back(status);
   path.resize(width + 1, -1);
   plan.counts.push_back(count);
-  std::ranges::copy(path, std::back_inserter(plan.expected.path));
-  std::ranges::copy(parents, std::back_inserter(plan.parents));
-  std::ranges::copy(drafts, std::back_inserter(plan.drafts));
+  plan.expected.path.append_range(path);
+  plan.parents.append_range(parents);
+  plan.drafts.append_range(drafts);
 }
 
 TEST_P(TokenMatch, GivesExactlyWhatPlainDecodingGives) {

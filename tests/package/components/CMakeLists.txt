@@ -1,5 +1,5 @@
 # A program for each optional target, linked as a consumer would.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(components LANGUAGES C CXX)
 
 find_package(tokendraw 0.1 REQUIRED COMPONENTS lm_head ops mpi OPTIONAL_COMPONENTS nccl)

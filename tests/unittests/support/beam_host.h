@@ -36,7 +36,7 @@ struct HostedRows {
       for (const Ids& output : request != nullptr ? request->outputs : std::vector<Ids>(1)) {
         logits.push_back(model.logits(output));
         slots.push_back(request != nullptr ? request->slot.index : kPaddingRow);
-        std::ranges::copy(model.mask(output), std::back_inserter(masks));
+        masks.append_range(model.mask(output));
       }
     }
   }

@@ -120,8 +120,7 @@ void BeamSearch::step(const ToyModel& model) {
 
 std::vector<BeamSearch::Beam> BeamSearch::hypotheses() {
   std::vector<Beam> all = pool_;
-  if (ending.first == Status::kRunning && !live[0].tokens.empty())
-    all.insert(all.end(), live.begin(), live.end());
+  if (ending.first == Status::kRunning && !live[0].tokens.empty()) all.append_range(live);
   keepBest(all);
   return all;
 }

@@ -22,7 +22,7 @@ Row withMasksAsInfinity(Row values) {
 
 Ids historyOf(const Request& request) {
   Ids history = request.prompt;
-  history.insert(history.end(), request.output.begin(), request.output.end());
+  history.append_range(request.output);
   return history;
 }
 
@@ -195,7 +195,7 @@ std::vector<double> distribution(const Row& values, const Request& request) {
 std::pair<Status, int32_t> ending(const Request& request, int32_t max_length) {
   const Ids& output = request.output;
   if (output.empty()) return {Status::kRunning, -1};
-  if (std::ranges::count(request.end_ids, output.back()) > 0) return {Status::kEndId, -1};
+  if (std::ranges::contains(request.end_ids, output.back())) return {Status::kEndId, -1};
   for (int32_t word = 0; word < std::ssize(request.stop_words); ++word) {
     if (std::ssize(output) >= request.min_new_tokens &&
         endsWith(output, request.stop_words[word])) {

@@ -146,7 +146,7 @@ std::vector<int64_t> Rig::frequencies(const Row& row, SampleParams params, int32
   const int32_t batch = std::min(draws, row.size() > 10000 ? 50 : 1000);
   const Tensor rows = logits(Rows(batch, row));
   std::vector<uint64_t> seeds(batch);
-  std::iota(seeds.begin(), seeds.end(), 0);
+  std::ranges::iota(seeds, 0);
   params.seed = put(seeds);
   const Tensor tokens = put(Ids(draws));
   for (int32_t done = 0; done < draws; done += batch) {

@@ -128,8 +128,7 @@ class Traffic {
 /// Random masks for a step, some rows having none.
 struct StepMasks {
   StepMasks(Cases& cases, size_t rows, int32_t vocab_size) {
-    for (size_t i = 0; i < kCount; ++i)
-      std::ranges::copy(cases.mask(vocab_size), std::back_inserter(words));
+    for (size_t i = 0; i < kCount; ++i) words.append_range(cases.mask(vocab_size));
     for (size_t row = 0; row < rows; ++row)
       of_row.push_back(cases.oneIn(3) ? cases.between(0, kCount - 1) : -1);
   }
