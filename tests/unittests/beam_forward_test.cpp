@@ -159,7 +159,7 @@ class BeamBatch {
 TEST_P(BeamForward, RandomBatchesFollowTheReference) {
   Cases cases(1);
   int held = 0;
-  for (int round = 0; round < 40 && !HasFailure(); ++round) {
+  for (int round = 0; round < unlessBrief(40, 6) && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     BeamBatch batch(rig_, cases, 4, cases.pick({2, 3, 5}), cases.pick({3, 12, 300}));
     const int32_t windows = cases.pick({1, 2});
@@ -183,7 +183,7 @@ TEST_P(BeamForward, RandomBatchesFollowTheReference) {
     for (const auto& search : batch.expected) held += search.fragile ? 0 : 1;
     rig_.clear();
   }
-  EXPECT_GE(held, 140);
+  EXPECT_GE(held, unlessBrief(140, 1));
 }
 
 class TwoSearches : public Host {

@@ -81,7 +81,7 @@ TEST_P(Beams, RandomSearchesFollowTheReference) {
     for (int32_t slot = 0; slot < 30; ++slot) {
       if (slot % 4 != 1) decoder.release({slot});
     }
-    for (int round = 0; round < 60 && !HasFailure(); ++round) {
+    for (int round = 0; round < unlessBrief(60, 5) && !HasFailure(); ++round) {
       SCOPED_TRACE(testing::Message() << "V " << vocab_size << " round " << round);
       const Layout layout = cases.layout();
       const Request request =
@@ -90,13 +90,13 @@ TEST_P(Beams, RandomSearchesFollowTheReference) {
       held += searchAgainstReference(rig_, decoder, config, request, model, layout) ? 1 : 0;
     }
   }
-  EXPECT_GE(held, 300);
+  EXPECT_GE(held, unlessBrief(300, 15));
 }
 
 TEST_P(Beams, WideSearchesFollowTheReference) {
   Cases cases(2);
   int held = 0;
-  for (int round = 0; round < 40 && !HasFailure(); ++round) {
+  for (int round = 0; round < unlessBrief(40, 5) && !HasFailure(); ++round) {
     const DecoderConfig config = rig_.config(cases.pick({9, 30, 200}), kMaxBeamWidth, 12);
     DynamicDecodeLayer decoder(config);
     Request request = beamRequest(cases, config.vocab_size,
@@ -105,7 +105,7 @@ TEST_P(Beams, WideSearchesFollowTheReference) {
     const ToyModel model{cases.bits(), config.vocab_size};
     held += searchAgainstReference(rig_, decoder, config, request, model, {}) ? 1 : 0;
   }
-  EXPECT_GE(held, 10);
+  EXPECT_GE(held, unlessBrief(10, 1));
 }
 
 TEST_P(Beams, LongSearchesKeepEachBeamsCountsAndNgrams) {
@@ -113,7 +113,7 @@ TEST_P(Beams, LongSearchesKeepEachBeamsCountsAndNgrams) {
   const DecoderConfig config = rig_.config(20, 3, 150);
   DynamicDecodeLayer decoder(config);
   int held = 0;
-  for (int round = 0; round < 12; ++round) {
+  for (int round = 0; round < unlessBrief(12, 2); ++round) {
     const Request request{.prompt = cases.ids(9, 20),
                           .repetition_penalty = cases.pick({1.0F, 0.9F, 1.2F}),
                           .frequency_penalty = 0.01F,
@@ -122,7 +122,7 @@ TEST_P(Beams, LongSearchesKeepEachBeamsCountsAndNgrams) {
                           .beam_width = 3};
     held += searchAgainstReference(rig_, decoder, config, request, {cases.bits(), 20}, {}) ? 1 : 0;
   }
-  EXPECT_GE(held, 6);
+  EXPECT_GE(held, unlessBrief(6, 1));
 }
 
 TEST_P(Beams, AWidthThatCoversEveryPathIsAnExhaustiveSearch) {
@@ -165,7 +165,7 @@ TEST_P(Beams, AWidthThatCoversEveryPathIsAnExhaustiveSearch) {
 TEST_P(Beams, RequestsInABatchGoAsTheyDoAlone) {
   constexpr int32_t kVocabSize = 700;
   Cases cases(4);
-  for (int round = 0; round < 6; ++round) {
+  for (int round = 0; round < unlessBrief(6, 1); ++round) {
     DynamicDecodeLayer together(rig_.config(kVocabSize, 64, 20));
     DynamicDecodeLayer apart(rig_.config(kVocabSize, 64, 20));
     std::list<Hosted> batch;
@@ -342,7 +342,7 @@ TEST_P(Beams, BadRequestsAndCallsAreRefused) {
 TEST_P(Beams, TheMostCandidatesAreAllConsidered) {
   // The best 896 tokens end, so the beams that go on are the last of the 1024 candidates.
   constexpr int32_t kEnding = 896;
-  DecoderConfig config = rig_.config(20000, kMaxBeamWidth);
+  DecoderConfig config = rig_.config(unlessBrief(20000, 5000), kMaxBeamWidth);
   config.max_end_ids = kEnding;
   DynamicDecodeLayer decoder(config);
   Request request{.end_ids = Ids(kEnding),

@@ -113,17 +113,17 @@ TEST_P(ContextDups, MatchesTheReferenceEvenIfAllHashesCollide) {
 }
 
 TEST_P(ContextDups, TakesMoreRowsThanPairsCouldBeComparedFor) {
-  constexpr int32_t kRows = 400'000;
-  constexpr int32_t kClasses = 300'000;
+  const int32_t rows = unlessBrief(400'000, 4000);
+  const int32_t distinct = rows / 4 * 3;
   Batch batch;
   Ids classes;
-  for (int32_t row = 0; row < kRows; ++row)
-    batch.rows.push_back({7, classes.emplace_back(row % kClasses)});
+  for (int32_t row = 0; row < rows; ++row)
+    batch.rows.push_back({7, classes.emplace_back(row % distinct)});
   const ContextDupsArgs args = dupsArgs(rig_, batch);
   findContextDups(GetParam(), args);
   EXPECT_TRUE(idsOf(args.first_row) == classes);
   EXPECT_TRUE(idsOf(args.batch_to_compact) == classes);
-  EXPECT_EQ(idsOf(args.size), Ids{kClasses});
+  EXPECT_EQ(idsOf(args.size), Ids{distinct});
 }
 
 TEST_P(ContextDups, MergesNoRowWithABadLength) {
@@ -209,7 +209,7 @@ TEST_P(SharedBlocks, MatchesTheReferenceEvenIfAllHashesCollide) {
 TEST_P(SharedBlocks, TakesMoreRowsThanPairsCouldBeComparedFor) {
   Batch batch;
   Ids owners;
-  for (int32_t row = 0; row < 300'000; ++row) {
+  for (int32_t row = 0; row < unlessBrief(300'000, 3000); ++row) {
     batch.rows.push_back({row % 3, 4, 5, row});
     owners.insert(owners.end(), {row % 3, row});
   }

@@ -88,12 +88,13 @@ class CudaAgreement : public OnGpu {
 };
 
 TEST_F(CudaAgreement, ForEveryClusterSize) {
-  for (const int32_t batch : {3, 20, 40, 80, 140}) compare(batch < 30 ? 70001 : 17000, batch, 1);
+  for (const int32_t batch : {3, 20, 40, 80, 140})
+    compare(batch < unlessBrief(30, 4) ? 70001 : unlessBrief(17000, 8200), batch, 1);
 }
 
 TEST_F(CudaAgreement, ForManyShortRows) {
   for (const int32_t vocab_size : {1, 7, 257, 1000, 4096})
-    compare(vocab_size, 515 + vocab_size / 2, 1);
+    compare(vocab_size, 515 + unlessBrief(vocab_size / 2, 0), 1);
 }
 
 TEST_F(CudaAgreement, ForShortRowsThatCannotBeDrawnFrom) {
@@ -125,9 +126,11 @@ TEST_F(CudaAgreement, WithOnlyATemperature) {
 }
 
 TEST_F(CudaAgreement, WithOnlyATemperatureWhereWarpsTakeManyTiles) {
-  for (const auto& [vocab_size, batch] :
-       {std::pair{9001, 300}, {32000, 140}, {70001, 40}, {400000, 67}})
-    compareTemperatures(vocab_size, batch, 3);
+  for (const auto& [vocab_size, batch] : {std::pair{4500, 300},
+                                          {unlessBrief(32000, 9001), 140},
+                                          {unlessBrief(70001, 30001), 40},
+                                          {unlessBrief(400000, 20000), 67}})
+    compareTemperatures(vocab_size, batch, unlessBrief(3, 1));
 }
 
 TEST_F(CudaAgreement, OnRacesTooCloseForRoughScores) {

@@ -189,7 +189,9 @@ class Soak {
 
 class CudaSoak : public OnGpu {};
 
-TEST_F(CudaSoak, BeamsSamplingAndSpeculationShareADecoder) { Soak(33000, 8, 4).run(200); }
+TEST_F(CudaSoak, BeamsSamplingAndSpeculationShareADecoder) {
+  Soak(33000, 8, 4).run(unlessBrief(200, 20));
+}
 
 TEST_F(CudaSoak, OnRealVocabulariesAtScale) {
   Soak(151936, 8, 4).run(2000);

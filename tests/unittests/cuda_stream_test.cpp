@@ -66,7 +66,9 @@ void replayAgainstCpu(int32_t vocab_size, int32_t rows, int replays) {
   EXPECT_EQ(log.calls, calls_before);
 }
 
-TEST_F(CudaStreams, OneGraphServesChangingRequests) { replayAgainstCpu(33000, 6, 25); }
+TEST_F(CudaStreams, OneGraphServesChangingRequests) {
+  replayAgainstCpu(33000, 6, unlessBrief(25, 5));
+}
 
 TEST_F(CudaStreams, OneGraphServesChangingRequestsAtScale) {
   replayAgainstCpu(50257, 16, 1000);

@@ -15,20 +15,20 @@ using testing::ElementsAre;
 TEST_ON_EACH_BACKEND(Forward);
 
 TEST_P(Forward, EachRowFollowsItsOwnKAndP) {
-  constexpr int32_t kSteps = 700;
-  Host host(rig_, 7, 6, kSteps, 2);
+  const int32_t steps = unlessBrief(700, 100);
+  Host host(rig_, 7, 6, steps, 2);
   host.set("runtime_top_k", std::vector<uint32_t>{2, 0, 2, 2, 1, 0, 0});
   host.set("runtime_top_p", Row{0, 0.3F, 0.3F, 0.5F, 0.9F, 0, 0.5F});
   host.set("random_seed", std::vector<int64_t>{5});
   host.setup();
   std::vector counts(7, std::vector<int64_t>(6));
-  for (int32_t step = 0; step < kSteps; ++step) {
+  for (int32_t step = 0; step < steps; ++step) {
     const Ids tokens = host.forward(step, Rows(7, logsOf({0.4F, 0.3F, 0.2F, 0.1F, 0, 0})));
     for (size_t row = 0; row < tokens.size(); ++row) ++counts[row].at(tokens[row]);
     ASSERT_EQ(tokens[0], tokens[6]) << "equal seeds and equal kept sets";
   }
   EXPECT_TRUE(reference::fits(counts[0], {4.0 / 7, 3.0 / 7, 0, 0, 0, 0}));
-  for (size_t row = 1; row < 6; ++row) EXPECT_EQ(counts[row][0], kSteps) << row;
+  for (size_t row = 1; row < 6; ++row) EXPECT_EQ(counts[row][0], steps) << row;
 }
 
 TEST_P(Forward, AMicroBatchTouchesOnlyItsRows) {
@@ -96,7 +96,7 @@ TEST_P(Forward, MatchesTheReferenceOnRandomBatches) {
   constexpr int32_t kInput = 9;
   constexpr int32_t kSteps = 25;
   Cases cases(1);
-  for (const int32_t vocab_size : {9, 300, 1031, 9000}) {
+  for (const int32_t vocab_size : {9, 300, 1031, unlessBrief(9000, 4100)}) {
     const DataType type = cases.layout().type;
     Host host(rig_, kBatch, vocab_size, kInput + kSteps, 3);
     std::vector<Request> requests(kBatch);

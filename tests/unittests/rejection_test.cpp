@@ -37,21 +37,21 @@ Verified speculate(Rig& rig, DecodeLayer& decoder, const Ids& slots, const Rows&
 testing::AssertionResult followsTarget(Rig& rig, Request request, const Row& target,
                                        const Row& drafter, const DraftSampling& sampling = {},
                                        int rounds = 12) {
-  constexpr int32_t kBatch = 500;
+  const int32_t batch = unlessBrief(500, 100);
   const auto vocab_size = static_cast<int32_t>(target.size());
-  DynamicDecodeLayer decoder(rig.config(vocab_size, kBatch));
+  DynamicDecodeLayer decoder(rig.config(vocab_size, batch));
   std::vector<int64_t> pairs(target.size() * target.size());
-  for (int round = 0; round < rounds; ++round) {
+  for (int round = 0; round < unlessBrief(rounds, 1); ++round) {
     Ids slots;
-    for (int32_t i = 0; i < kBatch; ++i) {
-      request.seed = round * kBatch + i;
+    for (int32_t i = 0; i < batch; ++i) {
+      request.seed = round * batch + i;
       slots.push_back(decoder.add(request).index);
     }
     const Verified first =
         speculate(rig, decoder, slots, Rows(3, target), Rows(2, drafter), sampling);
     const Verified second =
         speculate(rig, decoder, slots, Rows(3, target), Rows(2, drafter), sampling);
-    for (int32_t i = 0; i < kBatch; ++i) {
+    for (int32_t i = 0; i < batch; ++i) {
       const Ids tokens = first.tokens(i);
       ++pairs.at(tokens.at(0) * vocab_size +
                  (tokens.size() > 1 ? tokens[1] : second.tokens(i).at(0)));
@@ -90,13 +90,14 @@ TEST_P(Rejection, FollowsTheTargetUnderFiltersAndPenalties) {
 }
 
 TEST_P(Rejection, AcceptsAsOftenAsTheDistributionsOverlap) {
-  constexpr int32_t kBatch = 4000;
-  DynamicDecodeLayer decoder(rig_.config(3, kBatch));
+  const int32_t batch = unlessBrief(4000, 400);
+  DynamicDecodeLayer decoder(rig_.config(3, batch));
   Ids slots;
-  for (int32_t i = 0; i < kBatch; ++i) slots.push_back(decoder.add({.seed = i}).index);
+  for (int32_t i = 0; i < batch; ++i) slots.push_back(decoder.add({.seed = i}).index);
   const Rows target(2, logsOf({0.1F, 0.5F, 0.4F}));
   const Ids counts = speculate(rig_, decoder, slots, target, {logsOf({0.6F, 0.35F, 0.05F})}).counts;
-  EXPECT_NEAR(static_cast<double>(std::ranges::count(counts, 2)) / kBatch, 0.5, 0.03);
+  EXPECT_NEAR(static_cast<double>(std::ranges::count(counts, 2)) / batch, 0.5,
+              1.9 / std::sqrt(batch));
   EXPECT_THAT(speculate(rig_, decoder, slots, target, {target[0]}).counts, testing::Each(2));
 }
 
@@ -112,8 +113,9 @@ TEST_P(Rejection, AnImpossibleDraftOrADraftersNanCostsOnlyTheDraft) {
 TEST_P(Rejection, ReportsWhatTheReferenceAllowsAndWhatTheCpuGives) {
   Cases cases(1);
   Rig cpu(Device::kCpu);
-  for (const auto& [vocab_size, rounds] : {std::pair(40, 20), {3000, 20}, {50257, 4}}) {
-    for (int round = 0; round < rounds; ++round) {
+  for (const auto& [vocab_size, rounds] :
+       {std::pair(40, 20), {3000, 20}, {unlessBrief(50257, 9001), 4}}) {
+    for (int round = 0; round < unlessBrief(rounds, rounds / 4); ++round) {
       const Layout layout = cases.layout();
       const Rows target = cases.rows(3, vocab_size, layout.type);
       Rows drafter(target.begin(), target.end() - 1);

@@ -24,7 +24,7 @@ const std::vector<SampleParams>& everyPath() {
 
 Ids drawnSet(Rig& rig, const Row& row, const SampleParams& params) {
   Ids drawn;
-  const std::vector<int64_t> counts = rig.frequencies(row, params, 2000);
+  const std::vector<int64_t> counts = rig.frequencies(row, params, unlessBrief(2000, 300));
   for (int32_t id = 0; id < std::ssize(counts); ++id) {
     if (counts[id] > 0) drawn.push_back(id);
   }
@@ -43,7 +43,7 @@ TEST_P(SampleEdge, OneNanOrInfinityAnywhereIsNoticed) {
   Cases cases(1);
   constexpr int32_t kVocabSize = 4099;
   for (const DataType type : kLogitTypes) {
-    Rows rows = cases.rows(40, kVocabSize, type);
+    Rows rows = cases.rows(unlessBrief(40, 6), kVocabSize, type);
     for (Row& row : rows) {
       row[cases.pick({0, kVocabSize - 1, cases.between(0, kVocabSize - 1)})] =
           cases.pick({kNan, -kNan, kInf});
@@ -85,16 +85,19 @@ TEST_P(SampleEdge, TinyTemperature) {
 }
 
 TEST_P(SampleEdge, HugeK) {
-  EXPECT_TRUE(reference::fits(rig_.frequencies({0, 0, 0}, {.top_k = 2147483647}, 9000),
-                              std::vector(3, 1.0 / 3)));
+  EXPECT_TRUE(
+      reference::fits(rig_.frequencies({0, 0, 0}, {.top_k = 2147483647}, unlessBrief(9000, 900)),
+                      std::vector(3, 1.0 / 3)));
 }
 
 TEST_P(SampleEdge, KAbove1024) {
   Row row(4096);
   for (size_t id = 0; id < row.size(); ++id) row[id] = static_cast<float>(id) * -1e-6F;
-  const std::vector<int64_t> counts = rig_.frequencies(row, {.top_k = 2000}, 20000);
+  const int32_t draws = unlessBrief(20000, 200);
+  const std::vector<int64_t> counts = rig_.frequencies(row, {.top_k = 2000}, draws);
   EXPECT_TRUE(reference::fits(counts, reference::distribution(row, {.top_k = 2000})));
-  EXPECT_NEAR(std::accumulate(counts.begin() + 1024, counts.end(), 0.0) / 20000, 0.488, 0.015);
+  EXPECT_NEAR(std::accumulate(counts.begin() + 1024, counts.end(), 0.0) / draws, 0.488,
+              2.1 / std::sqrt(draws));
 }
 
 TEST_P(SampleEdge, OffsetsBeyond32BitsAtScale) {
@@ -108,7 +111,7 @@ TEST_P(SampleEdge, OffsetsBeyond32BitsAtScale) {
 }
 
 TEST_P(SampleEdge, OddSizesAtAnyAddress) {
-  for (const int32_t vocab_size : {5, 264, 50257}) {
+  for (const int32_t vocab_size : {5, 264, unlessBrief(50257, 4201)}) {
     const Ids peaks{0, vocab_size - 1, vocab_size / 2, vocab_size - 2};
     Rows rows(peaks.size(), Row(vocab_size, -30));
     for (size_t row = 0; row < rows.size(); ++row) rows[row][peaks[row]] = 9;
@@ -205,7 +208,7 @@ TEST_P(SampleEdge, AWinnerAtTheEdgeOfTheNucleusIsDecidedExactly) {
   // Each row's p is the mass before its unfiltered winner, as nearly as fp32 can say it.
   Cases cases(3);
   constexpr int32_t kVocabSize = 40000;
-  for (const size_t batch : {3, 40, 150}) {
+  for (const size_t batch : {3, unlessBrief(40, 4), unlessBrief(150, 5)}) {
     Row row(kVocabSize);
     for (float& value : row) value = cases.uniform(-4, 0);
     const Tensor logits = rig_.logits(Rows(batch, row));

@@ -33,7 +33,7 @@ void checkRandomBatch(Rig& rig, Cases& cases, int32_t vocab_size, size_t batch) 
 
 TEST_P(Sample, MatchesTheReferenceOnSmallVocabularies) {
   Cases cases(1);
-  for (int round = 0; round < 60 && !HasFailure(); ++round) {
+  for (int round = 0; round < unlessBrief(60, 20) && !HasFailure(); ++round) {
     const int32_t vocab_size = cases.pick({1, 2, 5, 255, 256, 257, 1000, cases.between(1, 6000)});
     checkRandomBatch(rig_, cases, vocab_size, cases.between(1, 40));
   }
@@ -42,8 +42,8 @@ TEST_P(Sample, MatchesTheReferenceOnSmallVocabularies) {
 TEST_P(Sample, MatchesTheReferenceOnLargeVocabularies) {
   Cases cases(2);
   for (const int32_t vocab_size : {32000, 50257, 151936})
-    checkRandomBatch(rig_, cases, vocab_size, 24);
-  checkRandomBatch(rig_, cases, kMaxVocabSize, 3);
+    checkRandomBatch(rig_, cases, vocab_size, unlessBrief(24, 2));
+  checkRandomBatch(rig_, cases, unlessBrief(kMaxVocabSize, 270000), unlessBrief(3, 1));
 }
 
 TEST_P(Sample, FrequenciesFollowTheReference) {
@@ -53,23 +53,23 @@ TEST_P(Sample, FrequenciesFollowTheReference) {
   for (const Request& request : {Request{}, Request{.temperature = 0.4F}, Request{.top_k = 20},
                                  Request{.temperature = 1.5F, .top_p = 0.7F},
                                  Request{.top_k = 300, .top_p = 0.5F}, Request{.min_p = 0.3F}}) {
-    EXPECT_TRUE(reference::fits(rig_.frequencies(row, paramsOf(request), 50000),
+    EXPECT_TRUE(reference::fits(rig_.frequencies(row, paramsOf(request), unlessBrief(50000, 300)),
                                 reference::distribution(row, request)))
         << describe(request);
   }
 }
 
 TEST_P(Sample, DrawsAtNeighbouringPositionsAndSeedsAreIndependent) {
-  constexpr size_t kDraws = 20000;
+  const size_t draws = unlessBrief(20000, 2000);
   constexpr size_t kTokens = 5;
-  const Tensor logits = rig_.logits(Rows(kDraws, Row(kTokens)));
-  std::vector<int64_t> counting(kDraws);
+  const Tensor logits = rig_.logits(Rows(draws, Row(kTokens)));
+  std::vector<int64_t> counting(draws);
   std::ranges::iota(counting, 0);
   for (const SampleParams& params : {SampleParams{.seed = 7, .position = rig_.put(counting)},
                                      SampleParams{.seed = rig_.put(counting), .position = 7}}) {
     const Ids tokens = rig_.sampleTokens(logits, params);
     std::vector<int64_t> pairs(kTokens * kTokens);
-    for (size_t i = 0; i < kDraws; i += 2) ++pairs[tokens[i] * kTokens + tokens[i + 1]];
+    for (size_t i = 0; i < draws; i += 2) ++pairs[tokens[i] * kTokens + tokens[i + 1]];
     EXPECT_TRUE(reference::fits(pairs, std::vector(pairs.size(), 1.0 / (kTokens * kTokens))));
   }
 }
@@ -93,7 +93,7 @@ TEST_P(Sample, GivesTheKnownAnswers) {
     SampleParams params = paramsOf(request);
     params.seed = rig_.put(seeds);
     params.position = rig_.put(positions);
-    for (const DataType type : kLogitTypes)
+    for (const DataType type : std::span(kLogitTypes).first(unlessBrief(3, 1)))
       EXPECT_EQ(tokensOf(rig_.sample(rows, params, {type})), tokens);
     request.seed = seeds[4];
     request.prompt.resize(positions[4]);
@@ -104,13 +104,13 @@ TEST_P(Sample, GivesTheKnownAnswers) {
 TEST_P(Sample, ARowsResultDependsOnNothingAroundIt) {
   Cases cases(4);
   constexpr int32_t kVocabSize = 20000;
-  for (int round = 0; round < 12; ++round) {
+  for (int round = 0; round < unlessBrief(12, 3); ++round) {
     Row row = cases.row(kVocabSize, DataType::kFp16);
     for (float& value : row) value = rounded(rounded(value, DataType::kBf16), DataType::kFp16);
     const Request request = cases.sampling(kVocabSize);
     const Result alone = rig_.sample({row}, paramsOf(rig_, {request}, kVocabSize), {}, 3)[0];
 
-    const int32_t batch = cases.pick({2, 40, 150});
+    const int32_t batch = cases.pick({2, unlessBrief(40, 5), unlessBrief(150, 20)});
     const int32_t at = cases.between(0, batch - 1);
     const Layout layout = cases.layout();
     Rows rows(batch, cases.row(kVocabSize, layout.type));

@@ -158,38 +158,42 @@ void runTwins(Device device, int32_t ranks, int32_t vocab_size, int32_t max_top_
 }
 
 TEST_P(Shards, AnySplitGivesTheUnsplitResults) {
-  for (int32_t ranks = 1; ranks <= 8 && !HasFailure(); ++ranks) {
+  for (int32_t ranks = 1; ranks <= unlessBrief(8, 3) && !HasFailure(); ++ranks) {
     for (const int32_t max_top_k : {0, 5, 64, 128}) {
       for (const int32_t vocab_size : {130 + ranks, 1100 + 37 * ranks})
-        runTwins(GetParam(), ranks, vocab_size, max_top_k, 60 / (ranks + 2));
+        runTwins(GetParam(), ranks, vocab_size, max_top_k, unlessBrief(60 / (ranks + 2), 2));
     }
   }
 }
 
 TEST_P(Shards, SoDoesOneOfARealVocabulary) {
-  for (const int32_t max_top_k : kPaths) runTwins(GetParam(), 3, 50257, max_top_k, 5);
+  for (const int32_t max_top_k : kPaths)
+    runTwins(GetParam(), 3, unlessBrief(50257, 20001), max_top_k, unlessBrief(5, 2));
 }
 
-TEST_P(Shards, SoDoesOneOverTheMostRanks) { runTwins(GetParam(), kMaxRanks, 3000, 128, 2); }
+TEST_P(Shards, SoDoesOneOverTheMostRanks) {
+  runTwins(GetParam(), kMaxRanks, 3000, 128, unlessBrief(2, 1));
+}
 
 TEST_P(Shards, EightRanksExchangeLittle) {
   constexpr int32_t kVocabSize = 151936;
-  constexpr int32_t kBatch = 64;
+  const int32_t batch = unlessBrief(64, 8);
   for (const int32_t max_top_k : kPaths) {
     ThreadCollective::run(8, [&](ThreadCollective& collective) {
       Rig rig(GetParam());
-      DecoderConfig config = rig.config(kVocabSize, kBatch);
+      DecoderConfig config = rig.config(kVocabSize, batch);
       config.shard = evenShard(collective, kVocabSize, max_top_k);
       DynamicDecodeLayer decoder(config);
-      Ids slots(kBatch);
+      Ids slots(batch);
       for (int32_t& slot : slots)
         slot = decoder.add({.top_k = 64, .top_p = 0.9F, .top_logprobs = 20}).index;
       collective.calls = 0;
       collective.bytes_from_others = 0;
       const Results results =
-          rig.step(decoder, Rows(kBatch, Row(config.shard.size)), slots, {}, 20, {DataType::kBf16});
+          rig.step(decoder, Rows(batch, Row(config.shard.size)), slots, {}, 20, {DataType::kBf16});
       EXPECT_THAT(statusesOf(results), Each(Status::kRunning));
-      const double all_gather = double{kBatch} * (kVocabSize - config.shard.size) * sizeof(Bf16);
+      const double all_gather =
+          static_cast<double>(batch) * (kVocabSize - config.shard.size) * sizeof(Bf16);
       const double share = static_cast<double>(collective.bytes_from_others) / all_gather;
       EXPECT_LT(share, max_top_k > 0 ? 0.05 : 0.2);
       EXPECT_EQ(collective.calls, max_top_k > 0 ? 3 : 2);

@@ -72,12 +72,13 @@ TEST_P(TokenMatch, GivesExactlyWhatPlainDecodingGives) {
   Cases cases(1);
   Rig cpu(Device::kCpu);
   int32_t accepted = 0;
-  for (const auto& [vocab_size, steps] : {std::pair(9, 80), {300, 80}, {2049, 60}, {50257, 8}}) {
+  for (const auto& [vocab_size, steps] :
+       {std::pair(9, 80), {300, 80}, {2049, 60}, {unlessBrief(50257, 9001), 8}}) {
     DecoderConfig config = rig_.config(vocab_size, 6, 120);
     DynamicDecodeLayer decoder(config);
     DynamicDecodeLayer plain(cpu.config(vocab_size, 6, 120));
     Traffic traffic(cases, config, {&decoder, &plain});
-    for (int step = 0; step < steps; ++step) {
+    for (int step = 0; step < unlessBrief(steps, steps / 4); ++step) {
       for (int changes = cases.between(1, 3); changes > 0; --changes) traffic.change();
       const Ids slots = traffic.lineUp(7);
       const int32_t width = cases.between(0, 8);
@@ -114,7 +115,7 @@ TEST_P(TokenMatch, GivesExactlyWhatPlainDecodingGives) {
       EXPECT_EQ(decoder.state({slot}).cum_logprob, plain.state({slot}).cum_logprob);
     }
   }
-  EXPECT_GT(accepted, 300);
+  EXPECT_GT(accepted, unlessBrief(300, 30));
 }
 
 TEST_P(TokenMatch, ADrafterWithTheTargetsLogitsIsAlwaysRight) {

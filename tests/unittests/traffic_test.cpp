@@ -77,14 +77,16 @@ TEST_P(RandomTraffic, MatchesTheReferenceOnSmallVocabularies) {
   Cases cases(1);
   std::set<Status> seen;
   for (const int32_t vocab_size : {2, 9, 33, 259, 300, 1024, 1500, 2049}) {
-    seen.merge(runTraffic(rig_, cases, vocab_size, 120));
+    seen.merge(runTraffic(rig_, cases, vocab_size, unlessBrief(120, 20)));
   }
-  EXPECT_EQ(seen.size(), 7) << "every status but BAD_INPUT should come up";
+  EXPECT_FALSE(seen.contains(Status::kBadInput));
+  EXPECT_GE(seen.size(), unlessBrief(7, 4)) << "every other status should come up";
 }
 
 TEST_P(RandomTraffic, MatchesTheReferenceOnLargeVocabularies) {
   Cases cases(2);
-  for (const int32_t vocab_size : {50257, 131072}) runTraffic(rig_, cases, vocab_size, 15);
+  for (const int32_t vocab_size : {50257, 131072})
+    runTraffic(rig_, cases, vocab_size, unlessBrief(15, 1));
 }
 
 }  // namespace

@@ -167,6 +167,10 @@ Results Rig::step(DecodeLayer& decoder, const Rows& rows, const Ids& slots, Step
   return download(all, rows.size(), stream_);
 }
 
+int32_t unlessBrief(int32_t full, int32_t brief) {
+  return std::getenv("TOKENDRAW_BRIEF") == nullptr ? full : brief;
+}
+
 void needGpu() {
   if (cudaAvailable()) return;
   ASSERT_EQ(std::getenv("TOKENDRAW_REQUIRE_GPU"), nullptr) << "there is no GPU";

@@ -106,6 +106,9 @@ class Rig {
   std::vector<Buffer> buffers_;
 };
 
+/// Gives `brief` if TOKENDRAW_BRIEF is set, for tools that make the GPU thousands of times slower.
+int32_t unlessBrief(int32_t full, int32_t brief);
+
 /// Skips the running test if there is no GPU, or fails it if TOKENDRAW_REQUIRE_GPU is set.
 void needGpu();
 
