@@ -59,7 +59,7 @@ configure() {
   # The variable, unlike -G, gives way to the generator of a folder that was configured by hand.
   CMAKE_GENERATOR=Ninja cmake -S "$root" -B "$folder" --log-level=WARNING \
     -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" -DCMAKE_CUDA_COMPILER_LAUNCHER="$launcher" \
-    --no-warn-unused-cli "$@"
+    -Wno-unused-cli "$@"
 }
 
 # compile FOLDER [CMAKE_BUILD_OPTION...]
