@@ -53,7 +53,7 @@ def build_and_test(consumer, *options):
     build = consumer / "build"
     run("cmake", "-S", consumer, "-B", build, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", *options)
     run("cmake", "--build", build)
-    assert "0 tests failed out of 2" in run("ctest", "--test-dir", build, "--output-on-failure")
+    assert "100% tests passed out of 2" in run("ctest", "--test-dir", build, "--output-on-failure")
     for entry in json.loads((build / "compile_commands.json").read_text()):
         if entry["file"].startswith(f"{consumer}/count."):
             forced = [flag for flag in shlex.split(entry["command"]) if flag[:2] in ("-W", "-f")]
