@@ -17,8 +17,10 @@ function(add_extension target name library)
   endif()
   # Another copy of the library or of the CUDA runtime in the process must not bind to ours.
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
-  # Python may have loaded an older libstdc++, and no manylinux wheel may ask for GCC 16's.
+  # Python may have loaded an older libstdc++, and no manylinux wheel may ask for GCC 16's. The
+  # same goes for libgcc's arithmetic, but its unwinder must stay shared.
   target_link_options(${target} PRIVATE -static-libstdc++)
+  target_link_libraries(${target} PRIVATE tokendraw::tokendraw gcc)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name}
     LIBRARY_OUTPUT_DIRECTORY ${package}
