@@ -20,6 +20,9 @@ QUICK = "--libraries tokendraw FlashInfer Triton"
 PARTS = {
     "1,000": f"--vocab-size 1000 --batches 1 17 130 1024 4096 {PLAIN} {SERVING}",
     "32,000 fp32": f"--vocab-size 32000 --type fp32 --batches 1 3 17 130 4096 {PLAIN} {QUICK}",
+    "32,000 fp32, between": (
+        f"--vocab-size 32000 --type fp32 --batches 24 40 64 200 300 1024 {UNFILTERED} {QUICK}"
+    ),
     "GPT-2": f"{PLAIN} k1000 {SERVING} --recorded",
     "50,257 fp16": f"--vocab-size 50257 --type fp16 --batches 1 3 17 130 1024 {UNFILTERED} {QUICK}",
     "128,256 fp32": f"--vocab-size 128256 --type fp32 --batches 1 3 17 130 {UNFILTERED} {QUICK}",
