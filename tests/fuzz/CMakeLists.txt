@@ -12,9 +12,12 @@ function(add_fuzzer name runs)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   # Given as a folder, the seeds would be added to.
   file(GLOB seeds CONFIGURE_DEPENDS seeds/${name}/*)
-  list(JOIN seeds , seeds)
+  if(seeds)
+    list(JOIN seeds , seeds)
+    string(PREPEND seeds -seed_inputs=)
+  endif()
   add_test(NAME fuzz_${name} COMMAND fuzz_${name} -seed=1 -runs=${runs} -len_control=0 -timeout=60
-    "$<$<BOOL:${seeds}>:-seed_inputs=${seeds}>" COMMAND_EXPAND_LISTS)
+    ${seeds})
   set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz)
 endfunction()
 
