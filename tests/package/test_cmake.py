@@ -51,7 +51,9 @@ def prefix(request, tmp_path_factory):
 
 def build_and_test(consumer, *options):
     build = consumer / "build"
-    run("cmake", "-S", consumer, "-B", build, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", *options)
+    # The scan would add flags that are not ours.
+    visible = ("-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-DCMAKE_CXX_SCAN_FOR_MODULES=OFF")
+    run("cmake", "-S", consumer, "-B", build, *visible, *options)
     run("cmake", "--build", build)
     assert "100% tests passed out of 2" in run("ctest", "--test-dir", build, "--output-on-failure")
     for entry in json.loads((build / "compile_commands.json").read_text()):
