@@ -72,14 +72,17 @@ struct Split {
 };
 
 HWY_INLINE Split split(const float* values, int32_t size, float at) {
-  Vector least = hn::Set(Tag(), kInfinity);
-  Vector highest = hn::Set(Tag(), -kInfinity);
+  const Vector top = hn::Set(Tag(), kInfinity);
+  const Vector bottom = hn::Set(Tag(), -kInfinity);
+  Vector least = top;
+  Vector highest = bottom;
   size_t count = 0;
   for (int32_t i = 0; i < size; i += lanes()) {
     const Vector some = loadVector(values + i);
     const auto above = hn::Ge(some, hn::Set(Tag(), at));
-    least = hn::IfThenElse(above, hn::Min(least, some), least);
-    highest = hn::IfThenElse(above, highest, hn::Max(highest, some));
+    // Choosing first keeps the choice out of the chain from one turn to the next.
+    least = hn::Min(least, hn::IfThenElse(above, some, top));
+    highest = hn::Max(highest, hn::IfThenElse(above, bottom, some));
     count += hn::CountTrue(Tag(), above);
   }
   return {{hn::GetLane(hn::MinOfLanes(Tag(), least)), static_cast<int32_t>(count)},
