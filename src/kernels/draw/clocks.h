@@ -6,25 +6,39 @@
 
 namespace tokendraw::kernels {
 
-struct PhiloxWords {
-  uint32_t words[4];
+template <class Word>
+struct FourWords {
+  Word words[4];
+};
+using PhiloxWords = FourWords<uint32_t>;
+
+template <class Word>
+struct Product {
+  Word high;
+  Word low;
 };
 
-/// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
-TD_SHARED PhiloxWords philox(PhiloxWords counter, uint64_t key) {
+/// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). A `Word` may hold those of many calls.
+template <class Word, class Multiply>
+TD_SHARED FourWords<Word> philox(FourWords<Word> counter, uint64_t key, Multiply multiply) {
   auto key_low = static_cast<uint32_t>(key);
   auto key_high = static_cast<uint32_t>(key >> 32);
   for (int round = 0; round < 10; ++round) {
-    const uint64_t first = wideProduct(0xD2511F53, counter.words[0]);
-    const uint64_t second = wideProduct(0xCD9E8D57, counter.words[2]);
-    counter = {{static_cast<uint32_t>(second >> 32) ^ counter.words[1] ^ key_low,
-                static_cast<uint32_t>(second),
-                static_cast<uint32_t>(first >> 32) ^ counter.words[3] ^ key_high,
-                static_cast<uint32_t>(first)}};
+    const Product<Word> first = multiply(0xD2511F53, counter.words[0]);
+    const Product<Word> second = multiply(0xCD9E8D57, counter.words[2]);
+    counter = {{second.high ^ counter.words[1] ^ key_low, second.low,
+                first.high ^ counter.words[3] ^ key_high, first.low}};
     key_low += 0x9E3779B9;
     key_high += 0xBB67AE85;
   }
   return counter;
+}
+
+TD_SHARED PhiloxWords philox(PhiloxWords counter, uint64_t key) {
+  return philox(counter, key, [](uint32_t factor, uint32_t word) {
+    const uint64_t wide = wideProduct(factor, word);
+    return Product<uint32_t>{static_cast<uint32_t>(wide >> 32), static_cast<uint32_t>(wide)};
+  });
 }
 
 /// -ln(1 - u) for u = (bits + 1/2) * unit: finite and positive for all bits below 1 / unit.
@@ -72,15 +86,21 @@ struct Clocks {
     return (Clocks{seed, position, kAcceptance}.tileWords(0).words[0] + 0.5) * 0x1p-32;
   }
 
-  TD_SHARED PhiloxWords tileWords(int32_t tile) const { return words(first_tile + tile, 0); }
+  TD_SHARED PhiloxWords tileCounter(int32_t tile) const { return counter(first_tile + tile, 0); }
+  TD_SHARED PhiloxWords tokenCounter(int32_t token) const {
+    return counter(first_tile * (kTileSize / 4) + (token >> 2), 1);
+  }
+
+  TD_SHARED PhiloxWords tileWords(int32_t tile) const { return philox(tileCounter(tile), seed); }
 
   /// One word each for the four tokens from `token / 4 * 4` on.
   TD_SHARED PhiloxWords tokenWords(int32_t token) const {
-    return words(first_tile * (kTileSize / 4) + (token >> 2), 1);
+    return philox(tokenCounter(token), seed);
   }
 
-  TD_SHARED uint32_t tokenWord(int32_t token) const {
-    const PhiloxWords four = tokenWords(token);
+  TD_SHARED uint32_t tokenWord(int32_t token) const { return wordOf(token, tokenWords(token)); }
+
+  TD_SHARED static uint32_t wordOf(int32_t token, PhiloxWords four) {
     const bool odd = (token & 1) != 0;
     const uint32_t low = odd ? four.words[1] : four.words[0];
     const uint32_t high = odd ? four.words[3] : four.words[2];
@@ -95,18 +115,18 @@ struct Clocks {
     return earliest + exponential(tokenWord(token), 0x1p-32);
   }
 
-  TD_SHARED RoughTileClock roughTile(int32_t tile) const {
-    const PhiloxWords random = tileWords(tile);
+  TD_SHARED RoughTileClock roughTile(int32_t tile) const { return roughTileOf(tileWords(tile)); }
+
+  TD_SHARED static RoughTileClock roughTileOf(PhiloxWords random) {
     const float fraction = (static_cast<float>(random.words[1] >> 12) + 0.5F) * 0x1p-20F;
     const float earliest = roughExponential(random.words[0], fraction) * (1.0F / kTileSize);
     return {bitsOf(earliest) / kTileSize * kTileSize + random.words[2] % kTileSize};
   }
 
  private:
-  TD_SHARED PhiloxWords words(int32_t index, uint32_t level) const {
-    return philox({{static_cast<uint32_t>(index), 2 * purpose + level,
-                    static_cast<uint32_t>(position), static_cast<uint32_t>(position >> 32)}},
-                  seed);
+  TD_SHARED PhiloxWords counter(int32_t index, uint32_t level) const {
+    return {{static_cast<uint32_t>(index), 2 * purpose + level, static_cast<uint32_t>(position),
+             static_cast<uint32_t>(position >> 32)}};
   }
 };
 

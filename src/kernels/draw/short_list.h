@@ -24,13 +24,14 @@ TD_SHARED Tally trimList(const Rank* list, int32_t count, Rank floor, float top_
   return prefixOfList(list, count, floor, nucleusGoal(top_p, total), weight_of);
 }
 
-TD_SHARED float listedScore(Rank rank, Scale scale, const Clocks& clocks, RoughTileClock of_tile) {
-  const int32_t token = tokenOf(rank);
-  return roughScore(scale.log2Weight(valueOf(rank)), of_tile.of(token, clocks.tokenWord(token)));
+TD_SHARED float listedScore(Rank rank, Scale scale, RoughTileClock of_tile, uint32_t word) {
+  return roughScore(scale.log2Weight(valueOf(rank)), of_tile.of(tokenOf(rank), word));
 }
 
 TD_SHARED float listedScore(Rank rank, Scale scale, const Clocks& clocks) {
-  return listedScore(rank, scale, clocks, clocks.roughTile(tileOf(tokenOf(rank))));
+  const int32_t token = tokenOf(rank);
+  const RoughTileClock of_tile = clocks.roughTile(tileOf(token));
+  return listedScore(rank, scale, of_tile, clocks.tokenWord(token));
 }
 
 /// The winner's place in the list.

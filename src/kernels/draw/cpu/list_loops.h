@@ -11,6 +11,7 @@
 #include <array>
 #include <numeric>
 
+#include "kernels/draw/cpu/clock_loops.h"
 #include "kernels/draw/cpu/vectors.h"
 #include "kernels/draw/short_list.h"
 
@@ -132,16 +133,18 @@ inline void sortFew(const Rank* given, int32_t count, Rank* out) {
 HWY_INLINE void drawWords(Candidates candidates, Clocks clocks, uint32_t* out) {
   constexpr int32_t kCalls = kTileSize / 4;
   if (candidates.size <= kCalls) {
-    return inBlocks(candidates.size,
-                    [&](int32_t i) HWY_ATTR { out[i] = clocks.tokenWord(candidates.tokens[i]); });
+    return wordsOfTokens(
+        clocks, candidates.size, [&](int32_t i) HWY_ATTR { return candidates.tokens[i]; }, out);
   }
   // One call serves four neighbours, so the whole tile takes fewer.
   const int32_t first = tileOf(candidates.tokens[0]) * kTileSize;
   uint32_t words[4][kCalls];
-  inBlocks(kCalls, [&](int32_t call) HWY_ATTR {
-    const PhiloxWords four = clocks.tokenWords(first + 4 * call);
-    for (int32_t i = 0; i < 4; ++i) words[i][call] = four.words[i];
-  });
+  withWords(
+      kCalls, clocks.seed,
+      [&](int32_t call) HWY_ATTR { return clocks.tokenCounter(first + 4 * call); },
+      [&](int32_t call, PhiloxWords four) HWY_ATTR {
+        for (int32_t i = 0; i < 4; ++i) words[i][call] = four.words[i];
+      });
   inBlocks(candidates.size, [&](int32_t i) HWY_ATTR {
     const auto token = static_cast<uint32_t>(candidates.tokens[i]);
     out[i] = words[token % 4][token / 4 % kCalls];
@@ -177,20 +180,21 @@ inline void weights(const Rank* list, int32_t count, Scale scale, Mass* out) {
   }
 }
 
-inline void scores(const Rank* list, int32_t count, Scale scale, const Clocks& given,
+inline void scores(const Rank* list, int32_t count, Scale scale, const Clocks& clocks,
                    const RoughTileClock* tile_clocks, float* out) {
-  const Clocks clocks = given;
   for (int32_t first = 0; first < count; first += kBlockSize) {
     RoughTileClock own[kBlockSize];
-    const auto tile = [&](int32_t i) HWY_ATTR { return tileOf(tokenOf(list[first + i])); };
-    // GCC vectorises two loops of one Philox call, but not one loop of two.
+    uint32_t words[kBlockSize];
+    const auto token = [&](int32_t i) HWY_ATTR { return tokenOf(list[first + i]); };
+    const auto tile = [&](int32_t i) HWY_ATTR { return tileOf(token(i)); };
+    wordsOfTokens(clocks, kBlockSize, token, words);
     if (tile_clocks == nullptr) {
-      inBlocks(kBlockSize, [&](int32_t i) HWY_ATTR { own[i] = clocks.roughTile(tile(i)); });
+      clocksOfTiles(clocks, kBlockSize, tile, own);
     } else {
       for (int32_t i = 0; i < kBlockSize; ++i) own[i] = tile_clocks[tile(i)];
     }
     inBlocks(kBlockSize, [&](int32_t i) HWY_ATTR {
-      out[first + i] = listedScore(list[first + i], scale, clocks, own[i]);
+      out[first + i] = listedScore(list[first + i], scale, own[i], words[i]);
     });
   }
 }

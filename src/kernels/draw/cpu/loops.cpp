@@ -11,6 +11,7 @@
 
 #include <hwy/highway.h>
 
+#include "kernels/draw/cpu/clock_loops.h"
 #include "kernels/draw/cpu/list_loops.h"
 #include "kernels/draw/cpu/tile_loops.h"
 

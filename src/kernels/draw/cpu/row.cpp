@@ -271,10 +271,9 @@ float Row::value(int32_t token) {
 
 float Row::keepBest(int32_t count, int32_t slack) {
   const Level level = loops_.level(candidates_.values, candidates_.size, count, slack);
-  loops_.sift(candidates_, level.least);
-  if (level.count - count <= slack) return level.least;
-  // Ties make the excess, and the highest ids lose them.
-  for (int32_t i = level.count - 1, excess = level.count - count; excess > 0; --i) {
+  // Only ties make a larger excess, and the highest ids lose them.
+  int32_t excess = level.count - count > slack ? level.count - count : 0;
+  for (int32_t i = candidates_.size - 1; excess > 0; --i) {
     const bool tied = candidates_.values[i] == level.least;
     candidates_.values[i] = tied ? -kInfinity : candidates_.values[i];
     excess -= tied ? 1 : 0;

@@ -185,11 +185,6 @@ inline Mass totalMass(const TileSummary* summaries, int32_t tiles, Scale scale) 
   return sum;
 }
 
-inline void tileClocks(const Clocks& given, int32_t tiles, RoughTileClock* out) {
-  const Clocks clocks = given;
-  inBlocks(tiles, [&](int32_t tile) HWY_ATTR { out[tile] = clocks.roughTile(tile); });
-}
-
 inline int32_t tileBounds(const TileSummary* summaries, const RoughTileClock* clocks, int32_t tiles,
                           Rank floor, Scale scale, float* out) {
   const Threshold threshold(floor);
