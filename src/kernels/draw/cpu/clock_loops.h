@@ -32,16 +32,13 @@ struct WordBlock {
 struct MultiplyBlock {
   Product<WordBlock> operator()(uint32_t factor, const WordBlock& block) const {
     const WordTag tag;
-    const hn::RepartitionToWide<WordTag> wide;
     const auto factors = hn::Set(tag, factor);
-    const auto down = [&](auto pairs)
-                          HWY_ATTR { return hn::BitCast(tag, hn::ShiftRight<32>(pairs)); };
     Product<WordBlock> product;
     for (int32_t i = 0; i < kBlockSize; i += lanes()) {
       const auto words = hn::LoadU(tag, block.at + i);
-      const auto even = hn::MulEven(words, factors);
-      const auto odd = hn::MulEven(down(hn::BitCast(wide, words)), factors);
-      hn::StoreU(hn::OddEven(hn::BitCast(tag, odd), down(even)), tag, product.high.at + i);
+      const auto even = hn::BitCast(tag, hn::ShiftRight<32>(hn::MulEven(words, factors)));
+      const auto odd = hn::BitCast(tag, hn::MulEven(hn::Reverse2(tag, words), factors));
+      hn::StoreU(hn::OddEven(odd, even), tag, product.high.at + i);
       hn::StoreU(hn::Mul(words, factors), tag, product.low.at + i);
     }
     return product;
