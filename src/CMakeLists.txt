@@ -42,6 +42,7 @@ if(TOKENDRAW_CUDA)
     kernels/instances/fp16.cu
     kernels/instances/fp32.cu
     kernels/instances/greedy_rows.cu
+    kernels/instances/plain_plan.cu
     kernels/instances/plain_rows.cu
     kernels/instances/short_rows.cu
     kernels/instances/tasks.cu

@@ -57,6 +57,12 @@ TD_SHARED void clusterSync() {
   TD_HOPPER(asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" :: : "memory");)
 }
 
+/// For the one block that stays: waits until the others of its cluster have left.
+TD_SHARED void outliveCluster() {
+  if (clusterSize() == 1) return;
+  TD_HOPPER(asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" :: : "memory");)
+}
+
 /// The same shared variable in another block of the cluster.
 template <class T>
 TD_SHARED T& inBlock(T& variable, [[maybe_unused]] int block) {

@@ -133,12 +133,18 @@ struct Clocks {
 /// The definition of the race: the larger z - T ln(clock) wins, then the smaller clock, then the
 /// lower id.
 TD_SHARED_RARE bool winsExactly(Rank a, Rank b, Clocks clocks, float temperature) {
-  const double clock_a = clocks.exact(tokenOf(a));
-  const double clock_b = clocks.exact(tokenOf(b));
-  const double score_a = valueOf(a) - temperature * naturalLog(clock_a);
-  const double score_b = valueOf(b) - temperature * naturalLog(clock_b);
-  if (score_a != score_b) return score_a > score_b;
-  if (clock_a != clock_b) return clock_a < clock_b;
+  struct {
+    double clock, score;
+  } of_a{}, of_b{};
+  // A GPU fetches such rare code from cold memory, so one copy takes half the time of two.
+  TD_FOR (int turn = 0; turn < 2; ++turn) {
+    const Rank rank = turn == 0 ? a : b;
+    of_a = of_b;
+    of_b.clock = clocks.exact(tokenOf(rank));
+    of_b.score = valueOf(rank) - temperature * naturalLog(of_b.clock);
+  }
+  if (of_a.score != of_b.score) return of_a.score > of_b.score;
+  if (of_a.clock != of_b.clock) return of_a.clock < of_b.clock;
   return tokenOf(a) < tokenOf(b);
 }
 

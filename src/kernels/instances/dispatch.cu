@@ -8,11 +8,7 @@ template <class Job>
 void drawByType(const Job& job, Stream stream) {
   if (job.logits.vocab_size <= cuda::kLongestShortRow && !cuda::tile_kernel_only)
     return cuda::drawShort(job, stream);
-  switch (job.logits.values.type) {
-    case DataType::kBf16: return cuda::drawOnCuda<Bf16>(job, stream);
-    case DataType::kFp16: return cuda::drawOnCuda<Fp16>(job, stream);
-    default: return cuda::drawOnCuda<float>(job, stream);
-  }
+  cuda::withTypeOf(job.logits, [&]<class Logit>(Logit) { cuda::drawOnCuda<Logit>(job, stream); });
 }
 
 template <class Job>

@@ -11,11 +11,11 @@
 namespace tokendraw::kernels::cuda {
 namespace {
 
-/// Ranks leave no close calls.
+/// A report's score is its token's value. Ranks leave no close calls.
 struct ByRank {
+  TD_SHARED static WarpReport reportOf(Rank rank) { return {0, tokenOf(rank), valueOf(rank), 0}; }
   TD_SHARED static bool lead(WarpReport& own) {
-    const Rank best = WarpMax{}(rankOf(own.score, own.token));
-    own = {0, tokenOf(best), valueOf(best), 0};
+    own = reportOf(WarpMax{}(rankOf(own.score, own.token)));
     return laneIndex() == 0;
   }
 };
@@ -24,9 +24,11 @@ constexpr int kVectorsAtOnce = 4;
 template <class Logit>
 constexpr int kGroupsAtOnce = kVectorsAtOnce * sizeof(uint4) / sizeof(Packed<Logit>);
 
-/// The best token of this thread's share of the groups from `begin` to `end`.
+/// The best token of this thread's share of the groups from `begin` to `end`, which count from the
+/// token `head`.
 template <class Logit>
-TD_SHARED Rank bestOfGroups(const Logit* aligned, int begin, int end) {
+TD_SHARED Rank bestOfGroups(const Logit* logits, int head, int begin, int end) {
+  const Logit* aligned = logits + head;
   float best = -kInfinity;
   int best_group = 0;
   Packed<Logit> kept = loadAligned<Logit>(aligned, 0, 0);
@@ -44,7 +46,7 @@ TD_SHARED Rank bestOfGroups(const Logit* aligned, int begin, int end) {
       best = maxOrNan(best, maximum);
     }
   }
-  return rankOf(best, best_group * kPerLane + kept.unpack().find(best));
+  return rankOf(best, head + best_group * kPerLane + kept.unpack().find(best));
 }
 
 // Aiming at a second block would leave too few registers for the loads to overlap.
@@ -58,7 +60,7 @@ __global__ void __launch_bounds__(kMostThreads, 1)
   int head = smaller(static_cast<int>(to_aligned), vocab_size);
   const int groups = (vocab_size - head) / kPerLane;
   const int span = divideUp(groups, clusterSize());
-  // The tokens around the groups go to the outer parts, so that all parts are in order.
+  // The tokens before the groups go to the first threads, and those after them to the last.
   int loose = vocab_size;
   if (parts.own() == clusterSize() - 1)
     loose = head + groups * kPerLane + blockSize() - 1 - threadIndex();
@@ -71,11 +73,10 @@ __global__ void __launch_bounds__(kMostThreads, 1)
 
   const uint64_t position_bits = job.position.bitsAt(parts.row());
   const Logit loose_logit = loose < vocab_size ? logits[loose] : Logit{};
-  Rank best = bestOfGroups(logits + head, begin, end);
+  Rank best = bestOfGroups(logits, head, begin, end);
   letNextKernelStart();
-  best = rankOf(valueOf(best), head + tokenOf(best));
   if (loose < vocab_size) best = larger(best, rankOf(readLogit(widen(loose_logit)), loose));
-  WarpReport own{0, tokenOf(best), valueOf(best), 0};
+  WarpReport own = ByRank::reportOf(best);
   if (!parts.gather(own, ByRank{}) || warpIndex() != 0) return;
   ByRank::lead(own);
   const bool valid = SampleJob::validPosition(job.position.fromBits(position_bits));
@@ -111,11 +112,7 @@ void launchFor(const SampleJob& job, Stream stream) {
 }  // namespace
 
 void drawGreedy(const SampleJob& job, Stream stream) {
-  switch (job.logits.values.type) {
-    case DataType::kBf16: return launchFor<Bf16>(job, stream);
-    case DataType::kFp16: return launchFor<Fp16>(job, stream);
-    default: return launchFor<float>(job, stream);
-  }
+  withTypeOf(job.logits, [&]<class Logit>(Logit) { launchFor<Logit>(job, stream); });
 }
 
 }  // namespace tokendraw::kernels::cuda

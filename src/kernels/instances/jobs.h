@@ -50,6 +50,16 @@ using EditingJob = ShardJob<AnyJob>;
 
 namespace cuda {
 
+/// Calls `work` with a value of the logits' type.
+template <class Work>
+auto withTypeOf(const LogitRows& logits, Work work) {
+  switch (logits.values.type) {
+    case DataType::kBf16: return work(Bf16{});
+    case DataType::kFp16: return work(Fp16{});
+    default: return work(float{});
+  }
+}
+
 template <class Logit, class Job>
 void drawOnCuda(const Job& job, Stream stream);
 

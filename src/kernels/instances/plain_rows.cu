@@ -1,13 +1,12 @@
-// Stateless tokens with only a temperature, where each tile can have a warp to itself. Giving every
-// token its clock is then quicker than finding out which need one.
-#include <algorithm>
-
+// Stateless tokens with only a temperature. Each warp races its share of a row as it reads it, and
+// the best report wins.
 #include "kernels/draw/cuda/launch.h"
 #include "kernels/draw/cuda/leader.cuh"
-#include "kernels/draw/cuda/loose_group.cuh"
 #include "kernels/draw/cuda/parts.cuh"
+#include "kernels/draw/cuda/shares.cuh"
 #include "kernels/draw/decide.h"
 #include "kernels/instances/jobs.h"
+#include "kernels/instances/plain_plan.h"
 
 namespace tokendraw::kernels::cuda {
 namespace {
@@ -23,109 +22,145 @@ struct ByScore {
   }
 };
 
-/// The tokens of the parts that may hold the winner, for one block.
+/// A row's warps take its tiles in turn, and those of a part lie evenly among them.
+TD_SHARED WarpShare shareOf(Floats logits, int vocab_size, int part, int parts) {
+  return {logits, vocab_size, warpIndex() * parts + part, blockSize() / kLanes * parts};
+}
+
+/// Most close races are between the lanes' leaders, and need no second look. That matters, since
+/// rare code comes from cold memory. Gives `kNoToken` for the others.
+TD_SHARED Rank bestOfLeaders(const WarpReport& own, float needed, Floats logits,
+                             const Clocks& clocks, float temperature) {
+  const bool near = !(own.score < needed);
+  if (!__all_sync(kAllLanes, own.rival < needed && (!near || own.token >= 0))) return kNoToken;
+  const Rank rank = near ? rankOf(logits[own.token], own.token) : kNoToken;
+  Rank champion = kNoToken;
+  TD_FOR (uint32_t left = __ballot_sync(kAllLanes, near); left != 0;
+          left ^= 1U << highestBit(left)) {
+    const Rank other = __shfl_sync(kAllLanes, rank, highestBit(left));
+    if (champion == kNoToken || winsExactly(other, champion, clocks, temperature)) champion = other;
+  }
+  return champion;
+}
+
+/// The tokens that may reach `needed`, for one block.
+template <class Tiles>
 struct CloseField {
   Floats logits;
   int vocab_size;
   Clocks clocks;
+  float temperature;
   int parts;
   float needed = 0;
   Scale scale = {};
 
   template <class Visit>
-  TD_SHARED void forGroups(Visit visit) const {
+  TD_SHARED void forTokens(Visit visit) const {
     TD_FOR (int part = 0; part < parts; ++part) {
-      if (parts > 1 && Parts::scoreOf(part) < needed) continue;
-      const int group = part * blockSize() + threadIndex();
-      LooseGroup loaded;
-      loaded.load(logits, vocab_size, group);
-      visit(group * kPerLane, loaded.values(logits.type));
+      if (!Parts::reaches(part, parts, needed)) continue;
+      Tiles(shareOf(logits, vocab_size, part, parts))
+          .run(clocks, temperature, [&] { return needed; }, visit);
     }
   }
 
   template <class Enter>
   TD_SHARED void forOwn(Enter enter) const {
-    forGroups([&](int first, const Values& values) {
-      const Values own = clocksOfGroup(clocks, clocks.roughTile(tileOf(first)), first);
-      TD_FOR (int i = 0; i < kPerLane; ++i) {
-        const float score = roughScore(scale.log2Weight(values.pick(i)), own.pick(i));
-        if (score > kLeastWinningScore) enter(values.pick(i), first + i, score);
-      }
+    forTokens([&](float value, float clock, int token) {
+      const float score = roughScore(scale.log2Weight(value), clock);
+      if (score > kLeastWinningScore) enter(value, token, score);
     });
   }
   TD_SHARED static void leave() {}
 };
 
-/// For a close race, or a row that cannot be drawn from. Gives the winner, or else the best value.
-__device__ __noinline__ Rank settleExactly(CloseField field, float temperature, float factor) {
-  if (field.parts > 1) {
-    const float score = Parts::scoreOf(smaller(threadIndex(), field.parts - 1));
-    field.needed = neededNear(valueOfKey(blockMax(keyOf(score))), temperature);
-  }
+/// For any close race, or a row that cannot be drawn from. Gives the winner, or else the best
+/// value.
+template <class Tiles>
+__device__ __noinline__ Rank settleExactly(CloseField<Tiles> field, WarpReport report,
+                                           float factor) {
+  field.needed = neededNear(valueOfKey(blockMax(keyOf(report.score))), field.temperature);
+  const Rank leader = blockMax(warpIndex() == 0 ? bestOfLeaders(report, field.needed, field.logits,
+                                                                field.clocks, field.temperature)
+                                                : kNoToken);
+  if (leader != kNoToken) return leader;
   float own = -kInfinity;
-  field.forGroups([&](int, const Values& values) { own = maxOrNan(own, values.maximum()); });
+  field.forTokens([&](float value, float, int) { own = maxOrNan(own, value); });
   field.scale = {valueOfKey(blockMax(keyOf(own))), factor};
   if (statusOfRow(field.scale.top) != Status::kRunning) return rankOf(field.scale.top, 0);
-  return raceExactly(field, field.clocks, temperature);
+  return raceExactly(field, field.clocks, field.temperature);
 }
 
-__global__ void __launch_bounds__(kMostThreads)
-    drawPlainRows(const __grid_constant__ SampleJob job, int part_count) {
-  const Parts parts(job, part_count);
+/// Shares the warp's best score with its block, and gives what a token needs to have a chance.
+/// A masked token has none.
+TD_SHARED float neededInBlock(uint32_t& best_key, float own_score, float temperature) {
+  uint32_t key = WarpMax{}(keyOf(own_score));
+  if (laneIndex() == 0) key = larger(key, atomicMax(&best_key, key));
+  const float best = valueOfKey(__shfl_sync(kAllLanes, key, 0));
+  return maxOrNan(neededNear(best, temperature), -kLargestFloat);
+}
+
+template <class Tiles>
+__global__ void __launch_bounds__(kMostThreads, 1)
+    drawPlainRows(const __grid_constant__ SampleJob job, PlainPlan plan) {
+  __shared__ uint32_t best_score_key;
+  if (threadIndex() == 0) best_score_key = 0;
+  __syncthreads();
+  const Parts parts(job, plan.parts);
   int row = parts.row();
-  int group = parts.own() * blockSize() + threadIndex();
   const Floats logits = job.logits.row(row);
+  WarpShare share = shareOf(logits, job.logits.vocab_size, parts.own(), plan.parts);
   const float temperature = job.sampling_for_all.temperature;
-  Parts::await(row, group);
+  Parts::await(row, share.first, share.stride);
+  if (plan.makes_room) letNextKernelStart();
+
+  // If all lanes read one address, the compiler would wait for it before it asked for the logits.
+  const int row_of_lane = laneIndex() == 0 ? row : 0;
+  const uint64_t seed_bits = job.seed.bitsAt(row_of_lane);
+  const uint64_t position_bits = job.position.bitsAt(row_of_lane);
+  Tiles tiles(share);
+  parts.prefetch();
+  const uint64_t seed = job.seed.fromBits(__shfl_sync(kAllLanes, seed_bits, 0));
+  const int64_t position = job.position.fromBits(__shfl_sync(kAllLanes, position_bits, 0));
+  const Clocks clocks = job.clocksOf(row, seed, position);
+  WarpReport own = kNoLead;
+  tiles.run(
+      clocks, temperature, [&] { return neededInBlock(best_score_key, own.score, temperature); },
+      Meeting{own, temperature});
   letNextKernelStart();
 
-  const uint64_t seed_bits = job.seed.bitsAt(row);
-  const uint64_t position_bits = job.position.bitsAt(row);
-  LooseGroup loaded;
-  loaded.load(logits, job.logits.vocab_size, group);
-  parts.prefetch();
-  const int64_t position = job.position.fromBits(position_bits);
-  const Clocks clocks = job.clocksOf(row, job.seed.fromBits(seed_bits), position);
-  const int first = group * kPerLane;
-  WarpReport own = kNoLead;
-  const Values own_clocks = clocksOfGroup(clocks, clocks.roughTile(tileOf(first)), first);
-  meetGroup(own, loaded.values(logits.type), own_clocks, first, temperature);
   if (!parts.gather(own, ByScore{temperature})) return;
   if (!SampleJob::validPosition(position)) return parts.close(Status::kBadInput, 0);
   const int token = warpIndex() == 0 ? settledToken(own, temperature) : 0;
   if (!BlockWorkers::any(token < 0)) return parts.close(Status::kRunning, token);
-  const Rank found = settleExactly({logits, job.logits.vocab_size, clocks, part_count}, temperature,
-                                   job.sampling_for_all.factor);
+  const Rank found =
+      settleExactly<Tiles>({logits, share.vocab_size, clocks, temperature, plan.parts}, own,
+                           job.sampling_for_all.factor);
   parts.close(statusOfRow(valueOf(found)), tokenOf(found));
+}
+
+template <class Tiles>
+bool launchIfPlanned(const SampleJob& job, PlainPlanner* planner, Stream stream) {
+  static ClusterLauncher launcher(reinterpret_cast<const void*>(&drawPlainRows<Tiles>));
+  const auto& limits = launcher.limits();
+  const int32_t rows = job.logits.rows;
+  const auto plan = planner(limits, rows, tileCount(job.logits.vocab_size));
+  if (!plan) return false;
+  launcher.launch(limits,
+                  {rows * plan->parts, plan->cluster_size, plan->warps * kLanes,
+                   plan->warps * Tiles::kSharedBytesPerWarp},
+                  stream, &job, &*plan);
+  return true;
 }
 
 }  // namespace
 
 bool drawIfPlain(const SampleJob& job, Stream stream) {
-  constexpr int32_t kFewestTilesWorthABlock = 4;
-  // Letters take as long as a block needs for this many more tiles.
-  constexpr int32_t kTilesForLetters = 7;
-  static ClusterLauncher launcher(reinterpret_cast<const void*>(&drawPlainRows));
-  const auto& limits = launcher.limits();
-  const int32_t rows = job.logits.rows;
-  const int32_t tiles = tileCount(job.logits.vocab_size);
-  const int32_t most_parts = std::clamp(tiles / kFewestTilesWorthABlock, 1, kMostParts);
-  // Clusters do not pack a device, and a second wave of large blocks would double the time.
-  const int32_t room = limits.multiprocessors * 3 / 4 / rows;
-  int32_t cluster_size = clusterSizeFor(limits, std::min(room, most_parts));
-  int32_t warps = divideUp(tiles, cluster_size);
-  const int32_t spread = std::clamp(blocksWithLetters(limits) / rows, 1, most_parts);
-  int32_t parts = cluster_size;
-  if (divideUp(tiles, spread) + kTilesForLetters < warps) {
-    cluster_size = 1;
-    warps = divideUp(tiles, spread);
-    parts = divideUp(tiles, warps);
-  }
-  // With more, the tile kernel gains by leaving most tokens without a clock. It needs long rows to.
-  const int32_t most_warps = room == 0 ? kMostWarps / 2 : tiles < 256 ? kMostWarps : 26;
-  if (warps > most_warps) return false;
-  launcher.launch(limits, {rows * parts, cluster_size, warps * kLanes}, stream, &job, &parts);
-  return true;
+  return launchIfPlanned<LoneTile>(job, planLoneTiles, stream) ||
+         withTypeOf(job.logits, [&]<class Logit>(Logit) -> bool {
+           return fitsAlignedLoads(job.logits)
+                      ? launchIfPlanned<Sieve<Logit, true>>(job, planSieves, stream)
+                      : launchIfPlanned<Sieve<Logit, false>>(job, planSieves, stream);
+         });
 }
 
 }  // namespace tokendraw::kernels::cuda

@@ -22,7 +22,7 @@ class EarlyRace {
     const auto loaded = reader_.template load<1>({group});
     const int first = group * kPerLane;
     const Values clocks = clocksOfGroup(workspace().plan.clocks, tile_clock, first);
-    meetGroup(own_, reader_.valuesOf(loaded, {group}).at[0], clocks, first, temperature_);
+    enterGroup(reader_.valuesOf(loaded, {group}).at[0], clocks, first, Meeting{own_, temperature_});
     share();
   }
 
@@ -49,8 +49,7 @@ class EarlyRace {
 
  private:
   /// The first block holds the cluster's best. It is only a hint: a tile that is left out still
-  /// counts as a rival, by its bound. That block cannot have left: it waits for this warp's report,
-  /// which waits for the answer.
+  /// counts as a rival, by its bound. That block leaves last.
   TD_SHARED void share() {
     own_key_ = WarpMax{}(keyOf(own_.score));
     if (laneIndex() == 0)

@@ -33,6 +33,10 @@ TD_SHARED Values clocksOfGroup(const Clocks& clocks, RoughTileClock of_tile, int
   return made;
 }
 
+TD_SHARED Values clocksOfGroup(const Clocks& clocks, int first) {
+  return clocksOfGroup(clocks, clocks.roughTile(tileOf(first)), first);
+}
+
 // Of the tokens that a floor admits.
 
 template <class Tokens>

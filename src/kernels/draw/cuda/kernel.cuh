@@ -67,6 +67,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 
   const Sampling sampling = plan.sampling;
   int token = early ? earlyWinner(sampling.temperature) : -1;
+  if (early) outliveCluster();
   if (token < 0) {
     QuickRow<RowReader> quick(shape);
     const Rank peak = quick.peak(View::kProcessed);

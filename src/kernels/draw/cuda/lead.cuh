@@ -12,7 +12,8 @@ TD_SHARED float earlyScore(float value, float clock, float temperature) {
 
 /// A score under this surely loses to `best`.
 TD_SHARED float neededNear(float best, float temperature) {
-  return best - fmaf(fabsf(best), 0x1p-21F, temperature * kScoreMargin);
+  return best -
+         fmaf(fabsf(best), 0x1p-21F, temperature * (static_cast<float>(kLn2) * kScoreMargin));
 }
 
 inline constexpr WarpReport kNoLead{0, 0, -kInfinity, -kInfinity};
@@ -23,14 +24,23 @@ TD_SHARED void meet(WarpReport& own, int token, float score) {
   own.score = maxOrNan(own.score, score);
 }
 
-TD_SHARED void meetGroup(WarpReport& own, const Values& values, const Values& clocks, int first,
-                         float temperature) {
+/// Enters tokens into a report.
+struct Meeting {
+  WarpReport& own;
+  float temperature;
+
+  TD_SHARED void operator()(float value, float clock, int token) const {
+    meet(own, token, earlyScore(value, clock, temperature));
+  }
+};
+
+template <class Enter>
+TD_SHARED void enterGroup(const Values& values, const Values& clocks, int first, Enter enter) {
 #pragma unroll
-  for (int i = 0; i < kPerLane; ++i)
-    meet(own, first + i, earlyScore(values.at[i], clocks.at[i], temperature));
+  for (int i = 0; i < kPerLane; ++i) enter(values.at[i], clocks.at[i], first + i);
 }
 
-/// The lanes share out the first `count` reports. Within a lane, the earlier one wins a tie.
+/// The lanes share out the first `count` reports.
 template <int kMost>
 TD_SHARED WarpReport meetReports(const WarpReport (&reports)[kMost], int count) {
   WarpReport own = kNoLead;

@@ -73,8 +73,11 @@ class RowParts {
     return true;
   }
 
-  /// After `gather` and a barrier, if there are several parts.
-  TD_SHARED static float scoreOf(int part) { return shared().by_part[part].score; }
+  /// Whether a part's leader, which is the row's if it is alone, is not below a score that the
+  /// row's leader reaches. It needs `gather` and a barrier.
+  TD_SHARED static bool reaches(int part, int count, float score) {
+    return count == 1 || !(shared().by_part[part].score < score);
+  }
 
   TD_SHARED void close(Status status, int token) const {
     if (threadIndex() == 0)

@@ -78,7 +78,8 @@ class TileRace {
   TD_SHARED Rank runRoughly(Mass mass) {
     constexpr int kMostTilesIfPeaked = 12;
     constexpr int kMostGroupsUnscouted = 2 * kThreads;
-    float needed = guessFor(mass);
+    constexpr float kMostRetreat = 1.25F;
+    float needed = kPeakedGuess + fmaxf(roughLog2(static_cast<float>(mass)) - kMassBits, 0);
     for (bool first = !kAsTeam;; first = false) {
       gather(needed, first && mass == 0 ? kMostTilesIfPeaked : kLargestInt,
              kAsTeam ? workspace().team_size : 1);
@@ -95,7 +96,7 @@ class TileRace {
         field_.count = kLargestInt;
         return kNoToken;
       }
-      needed = retreat(needed, leader);
+      needed = fmaxf(leader.score - 2 * kSlack, needed - kMostRetreat);
     }
   }
 
@@ -112,15 +113,6 @@ class TileRace {
   static constexpr float kSlack = 2 * kScoreMargin;
   /// Tokens of mass 1, or the best alone, reach this 19 times in 20.
   static constexpr float kPeakedGuess = -1.6F;
-
-  TD_SHARED static float guessFor(Mass mass) {
-    return kPeakedGuess + fmaxf(roughLog2(static_cast<float>(mass)) - kMassBits, 0);
-  }
-
-  TD_SHARED static float retreat(float needed, Leader leader) {
-    constexpr float kMostRetreat = 1.25F;
-    return fmaxf(leader.score - 2 * kSlack, needed - kMostRetreat);
-  }
 
   /// What the tile's earliest clock adds to a score.
   TD_SHARED float leadOf(int tile) const {

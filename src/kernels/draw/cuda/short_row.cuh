@@ -23,10 +23,8 @@ class ShortRow : public HeldRow<Consecutive, kSettles> {
     const EditReader reader(rowSpace().row, edited ? View::kProcessed : View::kRaw);
     const Several<int, 1> group{threadIndex()};
     auto edits = reader.loadEdits(group);
-    if (needs.any(Needs::kList | Needs::kTileClocks)) {
-      const Clocks clocks = Base::plan().clocks;
-      Base::setClocks(clocksOfGroup(clocks, clocks.roughTile(warpIndex()), held_.tokens.first));
-    }
+    if (needs.any(Needs::kList | Needs::kTileClocks))
+      Base::setClocks(clocksOfGroup(Base::plan().clocks, held_.tokens.first));
     held_.values = raw_ = logits.values(type);
     reader.addPending(edits, group);
     edits_ = edits.at[0];

@@ -79,7 +79,7 @@ TD_SHARED uint32_t tileMass(const Values& values, Scale scale) {
 
 /// A lane's tokens as they are stored.
 template <class Logit>
-struct Packed {
+struct alignas(16) Packed {
   static constexpr bool kWide = std::is_same_v<Logit, float>;
   static constexpr bool kBrain = std::is_same_v<Logit, Bf16>;
   static constexpr int kWords = kWide ? kPerLane : kPerLane / 2;
