@@ -136,11 +136,11 @@ TEST_F(CudaAgreement, WithOnlyATemperatureWhereWarpsTakeManyTiles) {
 TEST_F(CudaAgreement, OnRacesTooCloseForRoughScores) {
   for (const auto& [vocab_size, batch] :
        {std::pair{900, 3}, {9000, 3}, {140000, 1}, {20000, 70}, {40000, 40}}) {
-    // Neighbours, which share a thread, and tokens far apart.
-    for (const int32_t gap : {1, vocab_size / 3}) {
+    // Neighbours, which share a thread of the first block or of another, and tokens far apart.
+    for (const auto& [start, gap] : {std::pair{5, 1}, {vocab_size / 4, 1}, {5, vocab_size / 3}}) {
       Row row(vocab_size, 999);
-      row[5] = row[5 + gap] = 1000;
-      row[5 + 2 * gap] = std::nextafter(1000.0F, kInf);
+      row[start] = row[start + gap] = 1000;
+      row[start + 2 * gap] = std::nextafter(1000.0F, kInf);
       const Tensor cpu_logits = cpu_.logits(Rows(batch, row));
       const Tensor gpu_logits = gpu_.logits(Rows(batch, row));
       std::set<int32_t> winners;
@@ -152,7 +152,7 @@ TEST_F(CudaAgreement, OnRacesTooCloseForRoughScores) {
               logits, {.temperature = 1e-4F, .seed = 3, .position = rig.put(positions)});
         };
         const Ids tokens = draw(gpu_, gpu_logits);
-        ASSERT_EQ(tokens, draw(cpu_, cpu_logits)) << vocab_size << " " << gap;
+        ASSERT_EQ(tokens, draw(cpu_, cpu_logits)) << vocab_size << " " << start << " " << gap;
         winners.insert(tokens.begin(), tokens.end());
       }
       EXPECT_GT(winners.size(), 1);

@@ -103,8 +103,10 @@ template <class Tiles>
 __global__ void __launch_bounds__(kMostThreads, 1)
     drawPlainRows(const __grid_constant__ SampleJob job, PlainPlan plan) {
   __shared__ uint32_t best_score_key;
-  if (threadIndex() == 0) best_score_key = 0;
-  __syncthreads();
+  if constexpr (Tiles::kAsksForBar) {
+    if (threadIndex() == 0) best_score_key = 0;
+    __syncthreads();
+  }
   const Parts parts(job, plan.parts);
   int row = parts.row();
   const Floats logits = job.logits.row(row);

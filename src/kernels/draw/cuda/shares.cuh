@@ -23,6 +23,7 @@ struct WarpShare {
 class LoneTile {
  public:
   static constexpr size_t kSharedBytesPerWarp = 0;
+  static constexpr bool kAsksForBar = false;
 
   TD_SHARED explicit LoneTile(const WarpShare& share)
       : type_(share.logits.type), first_(firstTokenOfLane(share.first)) {
@@ -52,6 +53,7 @@ class Sieve {
 
  public:
   static constexpr size_t kSharedBytesPerWarp = sizeof(Stash);
+  static constexpr bool kAsksForBar = true;
 
   TD_SHARED explicit Sieve(const WarpShare& share)
       : reader_({share.logits.data, share.vocab_size, tileCount(share.vocab_size)}),
