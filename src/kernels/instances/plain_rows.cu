@@ -103,7 +103,7 @@ template <class Tiles>
 __global__ void __launch_bounds__(kMostThreads, 1)
     drawPlainRows(const __grid_constant__ SampleJob job, PlainPlan plan) {
   __shared__ uint32_t best_score_key;
-  if constexpr (Tiles::kAsksForBar) {
+  if constexpr (Tiles::kSifts) {
     if (threadIndex() == 0) best_score_key = 0;
     __syncthreads();
   }
@@ -115,14 +115,18 @@ __global__ void __launch_bounds__(kMostThreads, 1)
   Parts::await(row, share.first, share.stride);
   if (plan.makes_room) letNextKernelStart();
 
-  // If all lanes read one address, the compiler would wait for it before it asked for the logits.
-  const int row_of_lane = laneIndex() == 0 ? row : 0;
+  // If all lanes read one address, the compiler would wait for it before a sieve asked for its
+  // logits. A lone tile is quicker without the shuffle.
+  const int row_of_lane = !Tiles::kSifts || laneIndex() == 0 ? row : 0;
+  const auto of_row = [](uint64_t bits) {
+    return Tiles::kSifts ? __shfl_sync(kAllLanes, bits, 0) : bits;
+  };
   const uint64_t seed_bits = job.seed.bitsAt(row_of_lane);
   const uint64_t position_bits = job.position.bitsAt(row_of_lane);
   Tiles tiles(share);
   parts.prefetch();
-  const uint64_t seed = job.seed.fromBits(__shfl_sync(kAllLanes, seed_bits, 0));
-  const int64_t position = job.position.fromBits(__shfl_sync(kAllLanes, position_bits, 0));
+  const uint64_t seed = job.seed.fromBits(of_row(seed_bits));
+  const int64_t position = job.position.fromBits(of_row(position_bits));
   const Clocks clocks = job.clocksOf(row, seed, position);
   WarpReport own = kNoLead;
   tiles.run(

@@ -2,7 +2,7 @@
 //
 // Both start to load when they are made. In `run(clocks, temperature, bar, enter)`, some lane calls
 // `enter(value, clock, token)` once for each token whose score may reach `bar()`, and for some
-// others. The bar must not fall.
+// others. The bar must not fall, and is called only if `kSifts`.
 #pragma once
 
 #include "kernels/draw/cuda/lead.cuh"
@@ -23,7 +23,7 @@ struct WarpShare {
 class LoneTile {
  public:
   static constexpr size_t kSharedBytesPerWarp = 0;
-  static constexpr bool kAsksForBar = false;
+  static constexpr bool kSifts = false;
 
   TD_SHARED explicit LoneTile(const WarpShare& share)
       : type_(share.logits.type), first_(firstTokenOfLane(share.first)) {
@@ -53,7 +53,7 @@ class Sieve {
 
  public:
   static constexpr size_t kSharedBytesPerWarp = sizeof(Stash);
-  static constexpr bool kAsksForBar = true;
+  static constexpr bool kSifts = true;
 
   TD_SHARED explicit Sieve(const WarpShare& share)
       : reader_({share.logits.data, share.vocab_size, tileCount(share.vocab_size)}),
