@@ -97,6 +97,19 @@ TEST_F(CudaAgreement, ForManyShortRows) {
     compare(vocab_size, 515 + unlessBrief(vocab_size / 2, 0), 1);
 }
 
+TEST_F(CudaAgreement, ForStepsOfFewAndManyShortRows) {
+  const auto step = [](Rig& rig, int32_t vocab_size, int32_t batch) {
+    Cases cases(batch);
+    DynamicDecodeLayer decoder(rig.config(vocab_size, batch));
+    Ids slots(batch);
+    for (int32_t& slot : slots) slot = decoder.add(cases.request(vocab_size, 64)).index;
+    return rig.step(decoder, cases.rows(batch, vocab_size, DataType::kFp32), slots, {}, 20);
+  };
+  // One warp is narrower than the longest list, and 70 of the widest blocks crowd an H100.
+  for (const auto& [vocab_size, batch] : {std::pair{200, 70}, {4096, 20}, {4096, 70}})
+    EXPECT_EQ(step(gpu_, vocab_size, batch), step(cpu_, vocab_size, batch)) << vocab_size;
+}
+
 TEST_F(CudaAgreement, ForShortRowsThatCannotBeDrawnFrom) {
   Rows rows(600, Row(300, -kInf));
   rows[1][299] = 0;
@@ -144,7 +157,7 @@ TEST_F(CudaAgreement, OnRacesTooCloseForRoughScores) {
       const Tensor cpu_logits = cpu_.logits(Rows(batch, row));
       const Tensor gpu_logits = gpu_.logits(Rows(batch, row));
       std::set<int32_t> winners;
-      for (int32_t first = 0; first < 9; first += batch) {
+      for (int32_t first = 0; first < 40; first += batch) {
         Ids positions(batch);
         std::ranges::iota(positions, first);
         const auto draw = [&](Rig& rig, const Tensor& logits) {

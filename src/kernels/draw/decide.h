@@ -24,7 +24,7 @@
 //
 // A row with `kQuick` has loops for the common cases alone. It makes no cuts, a race may give
 // `kNoToken` and a list 0, and `choose` then gives `kNoToken` for a `kSecondTry` by a full row.
-// One without `kRacesLists` chooses by cuts alone, and lists only what it must report.
+// Where top-k exceeds its `kLongestRacedList`, a row chooses by cuts.
 #pragma once
 
 #include "kernels/draw/plan.h"
@@ -34,6 +34,9 @@ namespace tokendraw::kernels {
 
 /// Estimates of a mass and of the total together are off by less than the mass shifted by this.
 inline constexpr int kEstimateBits = 15;
+
+template <class Row>
+inline constexpr bool kRacesLists = Row::kLongestRacedList > 0;
 
 struct Choice {
   Rank winner = kNoToken;
@@ -72,7 +75,7 @@ TD_SHARED Choice chooseFromList(Row& row, const Sampling& sampling, Needs needs,
                                 Rank floor) {
   const int32_t listed = row.list(View::kProcessed, scale.top, sampling.top_k);
   if (listed == 0) return {};
-  if constexpr (Row::kRacesLists) {
+  if constexpr (kRacesLists<Row>) {
     if (!Row::kEdits || !needs.any(Needs::kListAlone)) {
       const Tally kept = row.trimList(listed, floor, scale, sampling.top_p);
       const Rank last = row.listed(kept.count - 1);
@@ -143,7 +146,7 @@ TD_SHARED Choice chooseFromRow(Row& row, const Sampling& sampling, Needs needs, 
     if (sampling.top_p < 1) total = row.totalMass(View::kProcessed, scale);
   } else if (sampling.top_p >= 1 && !wants_set && !Row::kSecondTry && !row.looksFlat(scale)) {
     cut = OpenCut::byCount(scale.top, sampling.top_k);
-  } else if (Row::kQuick || (Row::kRacesLists && sampling.top_k <= kMaxListedBest)) {
+  } else if (Row::kQuick || (kRacesLists<Row> && sampling.top_k <= Row::kLongestRacedList)) {
     return {};
   } else if constexpr (!Row::kQuick) {
     const Rank top_k_floor = row.cutByCount(scale.top, sampling.top_k);
@@ -178,11 +181,11 @@ TD_SHARED Choice choose(Row& row, const Sampling& sampling, Needs needs, Rank pe
   const Scale scale{valueOf(peak), sampling.factor};
   const Rank floor = minPFloor(scale.top, sampling);
   Choice choice;
-  if (!needs.any(Needs::kList) || !(Row::kRacesLists || needs.any(Needs::kListAlone))) {
+  if (!needs.any(Needs::kList) || !(kRacesLists<Row> || needs.any(Needs::kListAlone))) {
     choice = chooseFromRow(row, sampling, needs, peak, scale, floor);
-    if (Row::kQuick || !Row::kRacesLists || choice.winner != kNoToken) return choice;
+    if (Row::kQuick || !kRacesLists<Row> || choice.winner != kNoToken) return choice;
   }
-  if constexpr (Row::kRacesLists || Row::kEdits)
+  if constexpr (kRacesLists<Row> || Row::kEdits)
     choice = chooseFromList(row, sampling, needs, scale, floor);
   return choice;
 }

@@ -1,9 +1,9 @@
 // The draw for short rows. It needs no second look and few registers, so many blocks run at once.
+#include "kernels/draw/cuda/launch.h"
 #include "kernels/draw/cuda/opening.cuh"
 #include "kernels/draw/cuda/short_row.cuh"
 #include "kernels/draw/decide.h"
 #include "kernels/instances/jobs.h"
-#include "kernels/task.cuh"
 
 namespace tokendraw::kernels::cuda {
 namespace {
@@ -29,8 +29,9 @@ __device__ __noinline__ void finishShortRow(LooseGroup group, DataType type) {
   closeKept<TileWorkers, Job>(static_cast<int>(blockIdx.x), draw, list);
 }
 
-template <class Job>
-__global__ void __launch_bounds__(kLongestShortRow / kPerLane, 2)
+/// A `kRoomy` kernel has twice the registers, which spares a row that reports much spilling.
+template <class Job, bool kRoomy>
+__global__ void __launch_bounds__(kLongestShortRow / kPerLane, kRoomy ? 1 : 2)
     drawShortRows(const __grid_constant__ Job job, Timeline* timelines) {
   RowSpace& space = rowSpace();
   const RowPlan& plan = space.plan;
@@ -64,14 +65,26 @@ __global__ void __launch_bounds__(kLongestShortRow / kPerLane, 2)
   Stopwatch::lap(Stage::kClose);
 }
 
+/// Returns whether the batch suited the kernel.
+template <bool kRoomy, class Job>
+bool launchIfSuited(const Job& job, Stream stream) {
+  static ClusterLauncher launcher(reinterpret_cast<const void*>(&drawShortRows<Job, kRoomy>));
+  const auto& limits = launcher.limits();
+  const int32_t rows = job.logits.rows;
+  const int32_t threads = tileCount(job.logits.vocab_size) * kLanes;
+  // The next call's blocks need the other half of the registers to start early.
+  if (kRoomy && int64_t{rows} * threads > limits.multiprocessors * kThreads) return false;
+  const Timeline* timelines = kTimelines ? timelinesFor(rows, stream) : nullptr;
+  launcher.launch(limits, {rows, 1, threads, sizeof(RowSpace)}, stream, &job,
+                  static_cast<const void*>(&timelines));
+  return true;
+}
+
 }  // namespace
 
 template <class Job>
 void drawShort(const Job& job, Stream stream) {
-  const LogitRows& logits = job.logits;
-  launchEarly(drawShortRows<Job>,
-              {logits.rows, tileCount(logits.vocab_size) * kLanes, sizeof(RowSpace)}, stream, job,
-              kTimelines ? timelinesFor(logits.rows, stream) : nullptr);
+  if (!launchIfSuited<true>(job, stream)) launchIfSuited<false>(job, stream);
 }
 
 template void drawShort(const SampleJob&, Stream);

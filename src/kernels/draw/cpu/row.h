@@ -11,7 +11,7 @@ class Row {
  public:
   static constexpr bool kQuick = false;
   static constexpr bool kSecondTry = false;
-  static constexpr bool kRacesLists = true;
+  static constexpr int32_t kLongestRacedList = kMaxListedBest;
   static constexpr bool kEdits = true;
 
   static size_t scratchBytes(int32_t vocab_size);

@@ -33,7 +33,7 @@ class HeldRow {
  public:
   static constexpr bool kQuick = false;
   static constexpr bool kSecondTry = false;
-  static constexpr bool kRacesLists = false;
+  static constexpr int32_t kLongestRacedList = 0;
 
   TD_SHARED static const RowPlan& plan() { return rowSpace().plan; }
   TD_SHARED static int32_t vocabSize() { return rowSpace().row.vocab_size; }

@@ -1,8 +1,9 @@
 // A short list of tokens in shared memory.
 #pragma once
 
+#include "kernels/draw/cuda/leader.cuh"
 #include "kernels/draw/cuda/ranking.cuh"
-#include "kernels/draw/cuda/workspace.cuh"
+#include "kernels/draw/short_list.h"
 
 namespace tokendraw::kernels::cuda {
 
@@ -62,9 +63,9 @@ TD_SHARED void sortShortList(Rank* list, int count) {
 
 /// The tokens of a short, sorted list that top-p and a floor keep. One warp finds them, since
 /// barriers would cost more than they share.
-TD_SHARED Tally listPrefix(int count, Rank floor, Scale scale, float top_p) {
+TD_SHARED Tally listPrefix(const Rank* list, int count, Rank floor, Scale scale, float top_p) {
   constexpr int kEach = kMaxListedTopK / kLanes;
-  Workspace& space = workspace();
+  RowSpace& space = rowSpace();
   if (warpIndex() == 0) {
     Rank ranks[kEach];
     Mass weights[kEach];
@@ -72,7 +73,7 @@ TD_SHARED Tally listPrefix(int count, Rank floor, Scale scale, float top_p) {
 #pragma unroll
     for (int n = 0; n < kEach; ++n) {
       const int at = laneIndex() * kEach + n;
-      ranks[n] = at < count ? space.list[at] : rankOf(-kInfinity, 0);
+      ranks[n] = at < count ? list[at] : rankOf(-kInfinity, 0);
       own += weights[n] = scale.weight(valueOf(ranks[n]));
     }
     const Mass goal = nucleusGoal(top_p, WarpSum{}(own));
@@ -88,5 +89,27 @@ TD_SHARED Tally listPrefix(int count, Rank floor, Scale scale, float top_p) {
   Stopwatch::lap(Stage::kTrim);
   return space.kept;
 }
+
+/// The first tokens of a sorted list.
+struct ListedField {
+  const Rank* list;
+  int count;
+  Scale scale;
+
+  template <class Enter>
+  TD_SHARED void forOwn(Enter enter) const {
+    TD_FOR (int at = threadIndex(); at < count; at += blockSize()) {
+      const Rank rank = list[at];
+      enter(valueOf(rank), tokenOf(rank), listedScore(rank, scale, rowSpace().plan.clocks));
+    }
+  }
+  TD_SHARED static void leave() {}
+
+  TD_SHARED Rank winner() const {
+    const RowPlan& plan = rowSpace().plan;
+    const Rank leader = raceRoughly(*this).rank;
+    return leader != kNoToken ? leader : raceExactly(*this, plan.clocks, plan.sampling.temperature);
+  }
+};
 
 }  // namespace tokendraw::kernels::cuda

@@ -1,26 +1,10 @@
-// The race, over a row's tiles or over its list.
+// The race over a row's tiles.
 #pragma once
 
 #include "kernels/draw/cuda/leader.cuh"
 #include "kernels/draw/cuda/look.cuh"
-#include "kernels/draw/short_list.h"
 
 namespace tokendraw::kernels::cuda {
-
-/// The first tokens of the sorted list.
-struct ListedField {
-  Scale scale;
-  int count;
-
-  template <class Enter>
-  TD_SHARED void forOwn(Enter enter) const {
-    static_assert(kMaxListedTopK <= kThreads);
-    if (threadIndex() >= count) return;
-    const Rank rank = workspace().list[threadIndex()];
-    enter(valueOf(rank), tokenOf(rank), listedScore(rank, scale, workspace().plan.clocks));
-  }
-  TD_SHARED static void leave() {}
-};
 
 /// The tokens of a floor in the gathered groups, or in all if those overflowed. An item is half a
 /// group, the tokens of one Philox call.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/draw/cuda/best.cuh"
+#include "kernels/draw/cuda/list.cuh"
 #include "kernels/draw/cuda/race.cuh"
 #include "kernels/draw/cuda/sums.cuh"
 #include "kernels/draw/decide.h"
@@ -14,7 +15,7 @@ class QuickRow {
  public:
   static constexpr bool kQuick = true;
   static constexpr bool kSecondTry = false;
-  static constexpr bool kRacesLists = true;
+  static constexpr int32_t kLongestRacedList = kMaxListedBest;
   static constexpr bool kEdits = Reader::kEdits;
 
   TD_SHARED explicit QuickRow(const RowShape& shape) : shape_(shape) {}
@@ -62,10 +63,10 @@ class QuickRow {
   }
   TD_SHARED static Rank listed(int32_t i) { return workspace().list[i]; }
   TD_SHARED static Tally trimList(int32_t count, Rank floor, Scale scale, float top_p) {
-    return listPrefix(count, floor, scale, top_p);
+    return listPrefix(workspace().list, count, floor, scale, top_p);
   }
   TD_SHARED static Rank raceList(int32_t count, Scale scale) {
-    return raceRoughly(ListedField{scale, count}).rank;
+    return raceRoughly(ListedField{workspace().list, count, scale}).rank;
   }
 
  private:
@@ -174,10 +175,7 @@ struct FullRow : QuickRow<Reader> {
   }
 
   TD_SHARED static Rank raceList(int32_t count, Scale scale) {
-    const Rank winner = Quick::raceList(count, scale);
-    if (winner != kNoToken) return winner;
-    return raceExactly(ListedField{scale, count}, Quick::plan().clocks,
-                       Quick::plan().sampling.temperature);
+    return ListedField{workspace().list, count, scale}.winner();
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/draw/cuda/held_row.cuh"
+#include "kernels/draw/cuda/list.cuh"
 #include "kernels/draw/cuda/loose_group.cuh"
 #include "kernels/draw/cuda/reader.cuh"
 
@@ -14,6 +15,8 @@ class ShortRow : public HeldRow<Consecutive, kSettles> {
 
  public:
   static constexpr bool kEdits = kHasEdits;
+  /// A list gives the kept set with the token. A token alone comes sooner without one.
+  static constexpr int32_t kLongestRacedList = kSettles ? kMaxListedTopK : 0;
 
   /// `list` has room for twice `kMaxListedBest` tokens.
   TD_SHARED ShortRow(const LooseGroup& logits, DataType type, Needs needs, Rank* list)
@@ -23,7 +26,7 @@ class ShortRow : public HeldRow<Consecutive, kSettles> {
     const EditReader reader(rowSpace().row, edited ? View::kProcessed : View::kRaw);
     const Several<int, 1> group{threadIndex()};
     auto edits = reader.loadEdits(group);
-    if (needs.any(Needs::kList | Needs::kTileClocks))
+    if (needs.any(Needs::kTileClocks) || (kLongestRacedList == 0 && needs.any(Needs::kList)))
       Base::setClocks(clocksOfGroup(Base::plan().clocks, held_.tokens.first));
     held_.values = raw_ = logits.values(type);
     reader.addPending(edits, group);
@@ -63,6 +66,12 @@ class ShortRow : public HeldRow<Consecutive, kSettles> {
     const Held<Consecutive> held = in(view);
     if (count <= kHandful) return held.pickInto(list_, count);
     return held.sortInto(list_, held.cutByCount(kUnmasked, top, count));
+  }
+  TD_SHARED Tally trimList(int32_t count, Rank floor, Scale scale, float top_p) const {
+    return listPrefix(list_, count, floor, scale, top_p);
+  }
+  TD_SHARED Rank raceList(int32_t count, Scale scale) const {
+    return ListedField{list_, count, scale}.winner();
   }
   TD_SHARED Rank listed(int32_t i) const { return list_[i]; }
   TD_SHARED const Rank* listStart() const { return list_; }

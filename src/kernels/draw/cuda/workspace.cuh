@@ -55,6 +55,7 @@ struct alignas(16) RowSpace {
   RowShape row;
   RowPlan plan;
   Draw draw;
+  Tally kept;
   uint64_t job[84];
   Needs needs;
   /// How many of the cluster's blocks stay to decide the row. All take the same steps, and they
@@ -70,7 +71,6 @@ struct alignas(16) Workspace : RowSpace {
   int list_count;
   int group_count;  ///< 0 except while groups are gathered.
   Located located;
-  Tally kept;
   uint64_t team_values[2][kMaxClusterSize];
   WarpReport reports[kMaxClusterSize * kWarps];
   /// Each warp's tiles for a look, and room to pad them.
