@@ -1,6 +1,8 @@
 // Graphs, streams and threads.
 #include <atomic>
 #include <deque>
+#include <future>
+#include <set>
 #include <thread>
 
 #include "support/counting_allocator.h"
@@ -193,6 +195,45 @@ TEST_F(CudaStreams, TwoDecodersOnTwoThreadsAtScale) {
   EXPECT_EQ(tokens[0].size(), kSteps);
   EXPECT_EQ(tokens[0], tokens[2]);
   EXPECT_EQ(tokens[1], tokens[3]);
+}
+
+/// All blocks of a team race a top-p row. Here the commit would turn a late one away from the
+/// winner, to a token whose place takes the whole team to find. Other streams make blocks late.
+TEST_F(CudaStreams, NoBlockOfATeamSeesTheCommitAtScale) {
+  constexpr int32_t kVocabSize = 70000;
+  constexpr int32_t kHeavyTokens = 16;
+  constexpr int kStreams = 8;
+  Cases cases(3);
+  Row row(kVocabSize);
+  for (float& value : row) value = cases.uniform(-1, 1);
+  std::fill_n(row.begin(), kHeavyTokens, 9);
+  const auto decode = [&](Device device, int32_t batch, int rounds) {
+    const OwnStream stream;
+    Rig rig(device, stream);
+    DynamicDecodeLayer decoder(rig.config(kVocabSize, batch));
+    const Tensor logits = rig.logits(Rows(batch, row));
+    const Outputs outputs{rig.put(Ids(batch))};
+    std::set<Ids> texts;
+    for (int round = 0; round < rounds; ++round) {
+      std::vector<Slot> slots;
+      Ids indices;
+      for (int32_t seed = 0; seed < batch; ++seed) {
+        slots.push_back(decoder.add({.seed = seed, .top_p = 0.9F, .presence_penalty = 30}, stream));
+        indices.push_back(slots.back().index);
+      }
+      const StepInputs inputs{logits, rig.put(indices)};
+      for (int32_t step = 0; step < kHeavyTokens; ++step) decoder.step(inputs, outputs, stream);
+      texts.insert(decoder.tokens(slots[0], stream));
+      for (const Slot slot : slots) decoder.release(slot, stream);
+    }
+    return texts;
+  };
+  const std::set<Ids> expected = decode(Device::kCpu, 1, 1);
+  std::vector<std::future<std::set<Ids>>> lanes;
+  lanes.reserve(kStreams);
+  for (int lane = 0; lane < kStreams; ++lane)
+    lanes.push_back(std::async(std::launch::async, decode, Device::kCuda, 3 + 6 * lane, 200));
+  for (auto& lane : lanes) EXPECT_EQ(lane.get(), expected);
 }
 
 /// A few long rows spread over the GPU, and the blocks of all such calls meet in one table.

@@ -8,6 +8,14 @@
 
 namespace tokendraw::kernels::cuda {
 
+/// Closing changes the marks. A slower block of the team that read them afterwards would take other
+/// steps than the first, and reach into blocks that have left.
+template <class Job>
+TD_SHARED void awaitTeamBeforeClosing() {
+  const Workspace& space = workspace();
+  if (Job::kEdits && space.team_size > 1 && space.needs.any(Needs::kEdits)) clusterSync();
+}
+
 /// The end of any row that the quick path does not finish. A value that lives across a call costs
 /// the caller its register, so all calls are made from here, after the quick path is over.
 template <class Reader, class Job>
@@ -19,8 +27,7 @@ __device__ __noinline__ void finishRow(Rank peak, Choice choice) {
     draw = report(row, space.needs, peak, [&](Rank found) {
       return choice.winner != kNoToken ? choice : chooseFully<Reader>(found);
     });
-    // Closing changes state that the rest of the team may still be reading.
-    if (Job::kEdits && space.team_size > 1) clusterSync();
+    awaitTeamBeforeClosing<Job>();
   }
   static_assert(sizeof space.list >= kHandoverScratchBytes);
   if (clusterRank() == 0) closeKept<BlockWorkers, Job>(clusterIndex(), draw, space.list);
@@ -84,6 +91,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     if (choice.winner == kNoToken || needs.any(Needs::kReport))
       return finishRow<Compact, Job>(peak, choice);
     token = tokenOf(choice.winner);
+    awaitTeamBeforeClosing<Job>();
   }
   if (clusterRank() == 0) job.template close<BlockWorkers>(row, plan, {Status::kRunning, token});
   Stopwatch::lap(Stage::kClose);
