@@ -198,7 +198,7 @@ TEST_F(CudaStreams, TwoDecodersOnTwoThreadsAtScale) {
 }
 
 /// All blocks of a team race a top-p row. Here the commit would turn a late one away from the
-/// winner, to a token whose place takes the whole team to find. Other streams make blocks late.
+/// winner, to a token whose place takes the whole team to find. Other programs make blocks late.
 TEST_F(CudaStreams, NoBlockOfATeamSeesTheCommitAtScale) {
   constexpr int32_t kVocabSize = 70000;
   constexpr int32_t kHeavyTokens = 16;
